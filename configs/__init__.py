@@ -1,0 +1,1 @@
+"""Named configs. This folder installs as the package `sedstream_configs`."""

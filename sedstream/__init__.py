@@ -1,0 +1,27 @@
+"""Real-time sound event detection. Start with `Detector.load()`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sedstream.client import Lost, subscribe
+    from sedstream.detector import Detector
+    from sedstream.errors import SedstreamError
+    from sedstream.events import Event
+
+__all__ = ["Detector", "Event", "Lost", "SedstreamError", "subscribe"]
+
+_HOMES = {
+    "Detector": "detector",
+    "Event": "events",
+    "Lost": "client",
+    "SedstreamError": "errors",
+    "subscribe": "client",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use, so that `sedstream --help` waits for neither numpy nor ZeroMQ."""
+    if name not in _HOMES:
+        raise AttributeError(name)
+    return getattr(import_module(f"sedstream.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from sedstream.cli import main
+
+main(prog_name="sedstream")

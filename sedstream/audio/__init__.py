@@ -1,0 +1,1 @@
+"""Where audio comes from, and how it becomes what a model takes."""

@@ -1,0 +1,72 @@
+"""Audio files, in any format that FFmpeg decodes."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import av
+
+from sedstream.audio.conditioner import Block, Conditioner, Samples, frame_samples
+from sedstream.errors import SedstreamError
+
+SUFFIXES = frozenset(
+    f".{suffix}"
+    for kind in (
+        "aif aifc aiff au caf flac rf64 w64 wav wave wv",
+        "aac amr m4a m4b mka mp2 mp3 oga ogg opus wma",
+        "3gp avi m4v mkv mov mp4 webm",
+    )
+    for suffix in kind.split()
+)
+BLOCK_SAMPLES = 1 << 17
+
+
+def find_files(folder: Path, suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
+    """The files of some kinds under `folder`, without hidden ones such as macOS's `._` twins."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in suffixes
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not path.is_dir()
+    )
+
+
+def to_blocks(frames: Iterable[av.AudioFrame], block_samples: int | None = None) -> Iterator[Block]:
+    """Decoded frames as blocks of floats, regrouped to `block_samples` if that is given."""
+    for (rate_hz, *_), alike in itertools.groupby(frames, lambda f: (f.rate, f.format.name, f.layout.name)):
+        converter = av.AudioResampler(format="flt", frame_size=block_samples)
+        for frame in itertools.chain(alike, [None]):
+            for converted in converter.resample(frame):
+                yield Block(frame_samples(converted), rate_hz)
+
+
+def read_blocks(path: Path, block_samples: int = BLOCK_SAMPLES) -> Iterator[Block]:
+    """The first audio track of a file, in memory that does not grow with its length."""
+    empty = True
+    try:
+        if path.is_file() and not path.stat().st_size:
+            raise SedstreamError(f"{path}: the file is empty")
+        # The protocol is pinned so that neither a file's name nor a playlist in it can name a URL.
+        options = {"protocol_whitelist": "file"}
+        with av.open(f"file:{path}", options=options, metadata_errors="ignore") as container:
+            if not container.streams.audio:
+                raise SedstreamError(f"{path}: no audio track")
+            for block in to_blocks(container.decode(audio=0), block_samples):
+                empty = False
+                yield block
+    except OSError as error:
+        raise SedstreamError(f"{path}: {error.strerror}") from error
+    except av.FFmpegError as error:
+        reason = "not an audio file, or a damaged one" if empty else "the audio is damaged part way through"
+        raise SedstreamError(f"{path}: {reason}") from error
+    if empty:
+        raise SedstreamError(f"{path}: the file holds no samples")
+
+
+def read_mono(path: Path, rate_hz: int, step: int) -> Iterator[Samples]:
+    """A file as a model with this rate and step hears it, in consecutive flat pieces."""
+    conditioner = Conditioner(rate_hz, step)
+    for block in read_blocks(path):
+        yield conditioner.push(block).ravel()
+    yield conditioner.flush()

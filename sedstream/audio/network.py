@@ -1,0 +1,45 @@
+"""RTSP and HTTP streams. A URL may hold a password, so no message here repeats one."""
+
+from collections.abc import Iterator
+
+import av
+
+from sedstream.audio.conditioner import Block
+from sedstream.audio.files import to_blocks
+from sedstream.errors import SourceUnavailableError
+
+OPEN_S, STALL_S = 5.0, 2.5
+JUMP_S = 0.25  # in the stream's timestamps; a camera's clock jitters by less
+
+_OPTIONS = {
+    "rtsp_transport": "tcp",
+    "allowed_media_types": "audio",  # a camera's video is never even requested
+    "analyzeduration": "100000",
+    "protocol_whitelist": "http,https,tcp,tls,rtp,udp,crypto",  # a playlist may not name local files
+}
+
+
+def network_blocks(url: str) -> Iterator[Block | None]:
+    """The stream's first audio track, with None where its timestamps jump."""
+    try:
+        with av.open(url, options=_OPTIONS, timeout=(OPEN_S, STALL_S), metadata_errors="ignore") as container:
+            if not container.streams.audio:
+                raise SourceUnavailableError("the stream has no audio track")
+            due_s = None
+            for packet in container.demux(audio=0):
+                try:
+                    frames = packet.decode()
+                except av.InvalidDataError:  # one bad packet; the jump below marks a longer loss
+                    continue
+                for frame in frames:
+                    assert isinstance(frame, av.AudioFrame)
+                    if frame.time is not None:
+                        if due_s is not None and frame.time - due_s > JUMP_S:
+                            yield None
+                        due_s = frame.time + frame.samples / frame.rate
+                    yield from to_blocks([frame])
+    except av.ExitError:
+        raise SourceUnavailableError("the stream sends nothing") from None
+    except av.FFmpegError as error:
+        raise SourceUnavailableError(f"cannot read the stream: {error.strerror}") from None
+    raise SourceUnavailableError("the stream ended")

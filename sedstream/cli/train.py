@@ -1,0 +1,59 @@
+import time
+from pathlib import Path
+from typing import Literal
+
+import click
+
+from sedstream.cli import options
+
+
+@click.command("train")
+@click.argument("data", type=options.PATH)
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The model file to write.",
+)
+@options.config
+@options.changes
+@options.minutes
+@options.steps
+@options.seed
+@options.training_device
+@click.option("--resume", is_flag=True, help="Go on from where a killed run of this command stopped.")
+@click.option("--curves", type=options.PATH, metavar="FILE", help="Draw the learning curves in this PNG.")
+def command(
+    data: Path,
+    output: Path,
+    config: str | None,
+    changes: tuple[str, ...],
+    minutes: float | None,
+    steps: int | None,
+    seed: int,
+    device: Literal["auto", "cpu", "cuda"],
+    resume: bool,
+    curves: Path | None,
+) -> None:
+    """Train a model on DATA: a folder of clips for each class, or recordings with annotations.
+
+    With no budget from --minutes, --steps or the config, it trains for 10 minutes.
+    """
+    started = time.monotonic()
+    if minutes and steps:
+        raise click.UsageError("give --minutes or --steps, not both")
+    from sedstream.engine.backends import resolve_device
+    from sedstream_train.settings import read_config
+
+    table = read_config(config, changes)
+    from sedstream_train.job import Job, train_folder
+
+    work = output.with_name(f"{output.name}.work")
+    model = train_folder(
+        data, output, Job(work, table, minutes, steps, seed, resolve_device(device), resume, started)
+    )
+    if curves:
+        from sedstream_train.evaluation.plots import plot_curves
+
+        plot_curves(model.header.training["curves"], curves)

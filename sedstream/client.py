@@ -1,0 +1,204 @@
+"""A subscriber that delivers each event once and in order, fetching what ZeroMQ dropped."""
+
+import logging
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import zmq
+
+from sedstream.errors import SedstreamError
+from sedstream.messages import DEFAULT_ADDRESS, EventMessage, Replay, ReplayRequest, StatusMessage
+from sedstream.transport import QUEUE_MESSAGES, Socket, connect, replay_address
+
+log = logging.getLogger(__name__)
+
+REPLY_S = 2.0
+ATTEMPTS = 3  # unanswered requests to a daemon that is still publishing
+PATIENCE_S = 3.0  # before saying that no daemon is there
+
+Numbered = EventMessage | StatusMessage
+Ask = Callable[[ReplayRequest], Replay | None]
+
+
+class Lost(msgspec.Struct, frozen=True, tag="lost", tag_field="type"):
+    """Messages that the daemon no longer has. `count` is None if it cannot tell whether there were any."""
+
+    node: str
+    run: str
+    after: int
+    count: int | None
+
+
+class Position(msgspec.Struct, frozen=True):
+    run: str
+    seq: int
+
+
+class _UnansweredError(Exception):
+    pass
+
+
+class Follower:
+    """Keeps a position for each node, and works out what lies between it and each new message."""
+
+    def __init__(self, ask: Ask, since: float | None, cursor: Path | None) -> None:
+        self._ask, self._since, self._cursor = ask, since, cursor
+        self._began = time.monotonic()
+        self._finished: deque[str] = deque(maxlen=1000)  # runs
+        self.positions = _read_cursor(cursor) if cursor else {}
+
+    def accept(self, message: Numbered) -> Iterator[EventMessage | Lost]:
+        node, is_event = message.node, isinstance(message, EventMessage)
+        if message.run in self._finished:
+            raise SedstreamError(f"two daemons are both named {node!r}; give each its own --node")
+        target = Position(message.run, message.seq - is_event)
+        if node not in self.positions:
+            self._move(node, self._first_position(message, target))
+        while self.positions[node].run != target.run or self.positions[node].seq < target.seq:
+            yield from self._catch_up(node, target)
+        if isinstance(message, EventMessage) and self.positions[node] == target:
+            yield from self._deliver(message, message.seq)
+
+    def _first_position(self, message: Numbered, now: Position) -> Position:
+        if self._since is not None:
+            replay = self._ask(ReplayRequest(message.node, since=self._since))
+            if replay is None:
+                log.warning("%s does not answer requests, so its history is missing", message.node)
+            elif replay.events:
+                return Position(replay.run, replay.events[0].seq - 1)
+        if isinstance(message, StatusMessage) and message.uptime_s < time.monotonic() - self._began:
+            return Position(message.run, 0)  # it started after we did, so all of its events are news
+        return now
+
+    def _catch_up(self, node: str, target: Position) -> Iterator[EventMessage | Lost]:
+        """Move one page, or one run, closer to `target`, and never past it."""
+        at = self.positions[node]
+        replay = self._ask(ReplayRequest(node, at.run, at.seq)) or Replay(at.run, [], None, None)
+        end = target.seq if at.run == target.run else replay.last
+        events = [event for event in replay.events if end is None or event.seq <= end]
+        for event in events:
+            yield from self._lose(node, event.seq - 1)
+            yield from self._deliver(event, event.seq)
+        if not events:
+            if end is None:
+                yield Lost(node, at.run, at.seq, None)
+            else:
+                yield from self._lose(node, end)
+            if at.run != target.run:
+                self._finished.append(at.run)
+                following = replay.next_run if replay.next_run not in self._finished else None
+                self._move(node, Position(following or target.run, 0))
+
+    def _lose(self, node: str, until: int) -> Iterator[EventMessage | Lost]:
+        if until > (at := self.positions[node]).seq:
+            yield from self._deliver(Lost(node, at.run, at.seq, until - at.seq), until)
+
+    def _deliver(self, item: EventMessage | Lost, seq: int) -> Iterator[EventMessage | Lost]:
+        yield item
+        self._move(item.node, Position(item.run, seq))  # only now has the caller dealt with it
+
+    def _move(self, node: str, position: Position) -> None:
+        self.positions[node] = position
+        if self._cursor:
+            draft = self._cursor.with_name(f".{self._cursor.name}.new")
+            try:
+                draft.write_bytes(msgspec.json.encode(self.positions))
+                draft.replace(self._cursor)
+            except OSError as error:
+                raise SedstreamError(f"{self._cursor}: {error.strerror}") from error
+
+
+def _read_cursor(path: Path) -> dict[str, Position]:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, Position])
+    except FileNotFoundError:
+        return {}
+    except (OSError, msgspec.MsgspecError) as error:
+        raise SedstreamError(f"{path}: not a readable cursor file ({error})") from error
+
+
+class _Connection:
+    """The two sockets, and the messages that cannot be delivered until a daemon answers."""
+
+    def __init__(self, context: zmq.Context[Socket], address: str, keys: Path | None) -> None:
+        self.requests = connect(context.socket(zmq.REQ), replay_address(address), keys)
+        self.requests.req_relaxed = self.requests.req_correlate = True
+        self.messages = connect(context.socket(zmq.SUB), address, keys)
+        self.messages.subscribe(b"event/")
+        self.messages.subscribe(b"status/")
+        self.backlog: deque[Numbered] = deque()
+        self.held: dict[str, list[Numbered]] = {}
+        self.failures: dict[str, int] = {}
+
+    def next_message(self) -> Numbered:
+        if not self.backlog:
+            fresh = self._receive()
+            self.backlog.extend([*self.held.pop(fresh.node, []), fresh])
+        return self.backlog.popleft()
+
+    def hold(self, message: Numbered) -> None:
+        """Set a node's messages aside until it sends a new one: a dead daemon may return with its journal."""
+        waiting = [message, *self.backlog]
+        while len(waiting) < 10 * QUEUE_MESSAGES and self.messages.poll(0):
+            waiting.append(self._receive())
+        self.held[message.node] = [other for other in waiting if other.node == message.node]
+        self.backlog = deque(other for other in waiting if other.node != message.node)
+        for node in {other.node for other in self.backlog}:
+            self.backlog.extendleft(reversed(self.held.pop(node, [])))
+
+    def _receive(self) -> Numbered:
+        while True:
+            topic, *_, body = self.messages.recv_multipart()
+            try:
+                if topic.startswith(b"event/"):
+                    return msgspec.json.decode(body, type=EventMessage)
+                return msgspec.json.decode(body, type=StatusMessage)
+            except msgspec.MsgspecError as error:
+                log.warning("skipped a message that is not sedstream's: %s", error)
+
+    def ask(self, request: ReplayRequest) -> Replay | None:
+        """None once the node has been seen alive, and not answering, several times over."""
+        self.requests.send(msgspec.json.encode(request))
+        if self.requests.poll(round(1000 * REPLY_S)):
+            with suppress(msgspec.MsgspecError):  # an error report, which counts as no answer
+                replay = msgspec.json.decode(self.requests.recv(), type=Replay)
+                self.failures.pop(request.node, None)
+                return replay
+        self.failures[request.node] = self.failures.get(request.node, 0) + 1
+        if self.failures[request.node] < ATTEMPTS:
+            raise _UnansweredError
+        return None
+
+
+def subscribe(
+    address: str = DEFAULT_ADDRESS,
+    *,
+    since: float | None = None,
+    cursor: str | os.PathLike[str] | None = None,
+    keys: str | os.PathLike[str] | None = None,
+) -> Generator[EventMessage | Lost, None, None]:
+    """Follow a daemon or a relay for ever, through its restarts.
+
+    `since` is a Unix time to start from. `cursor` names a file that keeps the position, so that the
+    next call goes on from there: a message counts as dealt with once the next one is asked for.
+    `keys` is a client folder from `sedstream keygen`.
+    """
+    context = zmq.Context()
+    try:
+        connection = _Connection(context, address, Path(keys) if keys else None)
+        follower = Follower(connection.ask, since, Path(cursor) if cursor else None)
+        if not connection.messages.poll(round(1000 * PATIENCE_S)):
+            log.warning("nothing from %s yet (no daemon, or other keys); still waiting", address)
+        while True:
+            message = connection.next_message()
+            try:
+                yield from follower.accept(message)
+            except _UnansweredError:
+                connection.hold(message)
+    finally:
+        context.destroy()

@@ -1,0 +1,1 @@
+"""Runs a detector on live sources for as long as it is left to."""

@@ -1,0 +1,209 @@
+"""The daemon: one loop that owns the engine and the sockets, fed by a thread for each source."""
+
+import logging
+import signal
+import socket
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import zmq
+
+from sedstream.daemon.announcer import Announcer, Listeners, new_run
+from sedstream.daemon.reader import Break, Chunk, Reader
+from sedstream.daemon.settings import FIXED, Daemon, Source
+from sedstream.daemon.station import Station
+from sedstream.daemon.systemd import notify
+from sedstream.daemon.ticks import Ticker
+from sedstream.decoder import MUTED, Rule
+from sedstream.engine.backends import resolve_device
+from sedstream.engine.streams import Engine, choose_rules
+from sedstream.errors import SedstreamError
+from sedstream.modelfile import load_model
+from sedstream.outputs.journal import Journal
+from sedstream.outputs.publisher import Publisher
+from sedstream.transport import serve
+
+log = logging.getLogger(__name__)
+
+HEARTBEAT_S = 1.0
+BACKENDS = {
+    "cpu": "the CPU (ONNX Runtime)",
+    "cuda": "the GPU (CUDA graphs)",
+    "eager": "the CPU (eager torch)",
+}
+
+
+class Plan(NamedTuple):
+    """Settings that have been checked against their model, with all that is slow to make."""
+
+    settings: Daemon
+    engine: Engine
+    rules: dict[str, list[Rule]]
+    readers: dict[str, Reader]
+
+
+class Loop:
+    _settings: Daemon
+    _ticker: Ticker
+
+    def __init__(self, read_settings: Callable[[], Daemon], listeners: Listeners) -> None:
+        self._read_settings, self._listeners = read_settings, listeners
+        self._inbox: deque[tuple[Reader, Chunk | Break]] = deque()
+        self._bell, self._bell_push = socket.socketpair()
+        self._bell_push.setblocking(False)
+        self._stations: dict[Reader, Station] = {}
+        self._stale = self.stopped = self.failed = False
+        self._reloading: Future[Plan] | None = None
+
+    def run(self, on_ready: Callable[[Daemon], None] = lambda _: None) -> None:
+        """Until a signal says stop, or every source has ended."""
+        signal.set_wakeup_fd(self._bell_push.fileno(), warn_on_full_buffer=False)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        settings, run = self._read_settings(), new_run()
+        with ExitStack() as stack:
+            sockets = stack.enter_context(serve(settings.bind, _path(settings.keys), settings.insecure))
+            plan = self._prepare(settings)
+            journal = Journal(_path(settings.state_dir), run, settings.journal_days, settings.journal_mb)
+            publisher = Publisher(*sockets, stack.enter_context(closing(journal)), settings.node)
+            self._announcer = Announcer(settings.node, run, journal, publisher, self._listeners)
+            on_ready(settings)
+            self._announcer.close_leftovers()
+            self._adopt(plan)
+            notify("READY=1")
+            self._turn(publisher)
+            notify("STOPPING=1")
+            for station in self._stations.values():
+                self._retire(station)
+
+    def _on_signal(self, number: int, _: object) -> None:
+        self._stale |= number == signal.SIGHUP
+        self.stopped |= number != signal.SIGHUP
+
+    def _deliver(self, reader: Reader, item: Chunk | Break) -> None:
+        self._inbox.append((reader, item))
+        self._ring()
+
+    def _ring(self, *_: object) -> None:
+        with suppress(BlockingIOError):  # it is ringing already
+            self._bell_push.send(b"\0")
+
+    def _turn(self, publisher: Publisher) -> None:
+        poller, bell = zmq.Poller(), self._bell.fileno()
+        for waited_on in (bell, *publisher.sockets):
+            poller.register(waited_on, zmq.POLLIN)
+        busy: set[Station] = set()
+        beat = time.monotonic()
+        while not self.stopped and not all(station.ended for station in self._stations.values()):
+            ready = dict(poller.poll(0 if busy else max(0, round(1000 * (beat - time.monotonic())) + 1)))
+            if bell in ready:
+                self._bell.recv(1 << 16)
+            if publisher.sockets[0] in ready and publisher.take_subscriptions():
+                for station in self._stations.values():
+                    self._announcer.status(station)
+            busy |= self._sort_inbox()
+            self._ticker.tick(busy)
+            busy = {station for station in busy if station.waiting}
+            if publisher.sockets[1] in ready:
+                publisher.answer_request()
+            if time.monotonic() >= beat:
+                beat = time.monotonic() + HEARTBEAT_S
+                self._announcer.heartbeat(self._stations.values())
+                notify("WATCHDOG=1")
+            self._reload()
+
+    def _sort_inbox(self) -> set[Station]:
+        touched = set()
+        for _ in range(len(self._inbox)):
+            reader, item = self._inbox.popleft()
+            if station := self._stations.get(reader):
+                station.waiting.append(item)
+                touched.add(station)
+                self.failed |= isinstance(item, Break) and item.failed
+        return touched
+
+    def _reload(self) -> None:
+        """The new model is loaded on a thread, and the old one listens until it is ready."""
+        if self._reloading and self._reloading.done():
+            try:
+                plan = self._reloading.result()
+            except SedstreamError as error:
+                log.error("reload refused, carrying on as before: %s", error)
+            else:
+                self._adopt(plan)
+                log.info("reloaded")
+            self._reloading = None
+            notify("READY=1")
+        if self._stale and not self._reloading:
+            self._stale = False
+            notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+            thread = ThreadPoolExecutor(1)
+            self._reloading = thread.submit(self._prepare_reload)
+            self._reloading.add_done_callback(self._ring)
+            thread.shutdown(wait=False)
+
+    def _prepare_reload(self) -> Plan:
+        settings = self._read_settings()
+        for key in FIXED:
+            if getattr(settings, key) != getattr(self._settings, key):
+                raise SedstreamError(f"a change of `{key}` needs a restart")
+        return self._prepare(settings)
+
+    def _prepare(self, settings: Daemon) -> Plan:
+        model = load_model(settings.model)
+        running = {(reader.name, _wiring(reader.source)): reader for reader in self._stations}
+        rules, readers = {}, {}
+        for name, source in settings.sources.items():
+            thresholds = settings.thresholds | source.thresholds
+            rules[name] = choose_rules(model.header, source.labels or settings.labels, thresholds)
+            kept = running.get((name, _wiring(source)))
+            readers[name] = kept or Reader(name, source, model.header.architecture, self._deliver)
+        device = resolve_device(settings.device)
+        engine = Engine(model, device, len(readers))
+        log.info(
+            "model %s, %d classes, on %s; events at %s",
+            model.name,
+            len(engine.labels),
+            BACKENDS[device],
+            settings.bind,
+        )
+        return Plan(settings, engine, rules, readers)
+
+    def _adopt(self, plan: Plan) -> None:
+        for station in self._stations.values():
+            if station.reader in plan.readers.values():
+                self._ticker.cut(station)
+            else:
+                self._retire(station)
+        before, self._stations = self._stations, {}
+        self._settings, self._ticker = plan.settings, Ticker(plan.engine, self._announcer)
+        for slot, (name, reader) in enumerate(plan.readers.items()):
+            self._stations[reader] = station = before.get(reader) or Station(name, reader)
+            station.slot, reader.model = slot, plan.engine.architecture
+            plan.engine.decoder.set_rules(slot, plan.rules[name])
+            rules = zip(plan.engine.labels, plan.rules[name], strict=True)
+            station.thresholds = {label: rule.threshold for label, rule in rules if rule is not MUTED}
+            if reader not in before:
+                reader.start()
+
+    def _retire(self, station: Station) -> None:
+        station.reader.stop()
+        self._ticker.cut(station)
+        station.waiting.clear()
+        if not station.ended:
+            station.ended, station.detail = True, ""
+            self._announcer.status(station)
+
+
+def _wiring(source: Source) -> tuple[object, ...]:
+    """What a reader depends on. A reload that leaves these alone does not interrupt the audio."""
+    return source.input, source.channel, source.rate
+
+
+def _path(text: str) -> Path | None:
+    return Path(text) if text else None

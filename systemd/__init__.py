@@ -1,0 +1,1 @@
+"""Service units. This folder installs as the package `sedstream_systemd`."""

@@ -1,0 +1,116 @@
+"""Settings that follow from the data: the rate from its bandwidth, the hop from its events."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import signal
+
+from sedstream.audio.conditioner import Samples
+from sedstream.audio.files import read_blocks
+from sedstream.config import Table, check, merge
+from sedstream.errors import SedstreamError
+from sedstream_train.data.catalogue import Entry
+from sedstream_train.settings import Config
+from sedstream_train.synthesis.activity import find_activity
+
+RATES_HZ = (1_000, 2_000, 4_000, 8_000, 16_000, 24_000, 32_000, 48_000, 96_000, 192_000, 384_000)
+SURVEYED = 40  # files, at the least
+NEGLIGIBLE = 3e-3  # of a file's power may lie above its bandwidth
+FRAMES_AN_EVENT = 12  # of a short one
+FRAME_RANGE_S = (0.002, 0.04)
+
+
+def _survey(entries: list[Entry]) -> Iterator[tuple[Entry, Samples, int]]:
+    """The start of some labelled files of every class, at their own rates."""
+    labelled = sorted(
+        (entry for entry in entries if entry.labels), key=lambda entry: (entry.label, entry.path)
+    )
+    firsts = {entry.label: entry for entry in labelled}
+    for entry in dict.fromkeys([*firsts.values(), *labelled[:: max(1, len(labelled) // SURVEYED)]]):
+        try:
+            blocks = list(itertools.islice(read_blocks(entry.path), 6))
+        except SedstreamError:
+            continue  # decoding reports it
+        audio = np.nan_to_num(
+            np.concatenate(
+                [block.samples for block in blocks if block.samples.shape[1:] == blocks[0].samples.shape[1:]]
+            )
+        )
+        yield entry, audio[:, audio.std(axis=0).argmax()], blocks[0].rate_hz
+
+
+def _bandwidth_hz(audio: Samples, rate_hz: int) -> float:
+    """Measured on the louder half of the frames, less the quieter half: hiss and rumble do not count."""
+    size = min(512, len(audio))
+    hz, _, power = signal.spectrogram(audio, rate_hz, "hann", size, 0)
+    ranked = power[:, power.sum(axis=0).argsort()]
+    floor = ranked[:, : ranked.shape[1] // 2].mean(axis=1) if ranked.shape[1] > 1 else 0
+    sound = np.maximum(ranked.mean(axis=1) - floor, 0.01 * ranked.mean(axis=1)).cumsum()
+    return float(hz[np.searchsorted(sound, (1 - NEGLIGIBLE) * sound[-1])])
+
+
+def suggest(entries: list[Entry], kind: str) -> Table:
+    bandwidths, rates = [], []
+    lengths_s = [span.offset - span.onset for entry in entries for span in entry.spans]
+    for entry, audio, rate_hz in _survey(entries):
+        bandwidths.append(_bandwidth_hz(audio, rate_hz))
+        rates.append(rate_hz)
+        if entry.role == "clip":
+            lengths_s += [span.offset - span.onset for span in find_activity(audio, rate_hz, "", 0.4)[0]]
+    if not rates or not lengths_s:
+        raise SedstreamError("none of the labelled audio could be read, or all of it is silent")
+    wanted_hz = min(2.1 * float(np.percentile(bandwidths, 85)), max(rates))
+    rate_hz = next((rate for rate in RATES_HZ if rate >= wanted_hz), RATES_HZ[-1])
+    short_s, typical_s = np.percentile(lengths_s, [25, 50]).tolist()
+    frame_s = float(np.clip(short_s / FRAMES_AN_EVENT, *FRAME_RANGE_S))
+
+    stride = 2 if frame_s > 0.015 and kind == "crnn" else 1
+    hop = int(np.clip(round(frame_s * rate_hz / stride), 8, 2048))
+    window = int(np.clip(2 * round(hop * (0.8 if frame_s > 0.015 else 1.5)), 128, 4096))
+    bands = 64 if window >= 384 else 32
+    frame_s = hop * stride / rate_hz
+    features = {
+        "rate_hz": rate_hz,
+        "window": window,
+        "hop": hop,
+        "bands": bands,
+        "low_hz": 1.5 * rate_hz / window,
+    }
+    features["level_frames"] = min(2000, round(max(2.0, typical_s) * rate_hz / hop))
+    lookahead = round(min(0.12, typical_s / 2) / frame_s)
+    if kind == "blstm":
+        chunk = int(np.clip(round(0.4 / frame_s), max(4, lookahead), 50))
+        network: Table = {"chunk": chunk, "lookahead": min(chunk, 2 * lookahead)}
+        return {
+            "model": {"kind": kind, "features": features, **network},
+            "optimiser": {"frames": chunk * max(2, 120 // chunk)},
+        }
+    blocks = [
+        {"channels": 16, "stride": [stride, 2]},
+        {"channels": 32, "stride": [1, 2]},
+        {"channels": 32, "stride": [1, 2]},
+        {"channels": 96, "kernel": [1, bands // 8], "stride": [1, bands // 8]},
+    ]
+    network = {
+        "blocks": blocks,
+        "context": [1, 2, 4, 8],
+        "hidden": 96,
+        "lookahead": lookahead,
+        "dropout": 0.1,
+    }
+    return {
+        "model": {"kind": kind, "features": features, **network},
+        "optimiser": {"frames": 100 if stride > 1 else 160, "batch": 12, "learning_rate": 5e-3},
+    }
+
+
+def complete_config(table: Table, entries: list[Entry]) -> Config:
+    """`table` as it stands if it describes a whole network, and otherwise laid over a suggestion."""
+    table = {key: value for key, value in table.items() if key != "experiment"}
+    model = table["model"] if isinstance(table.get("model"), dict) else {}
+    kind = model.get("kind", "crnn")
+    whole = "features" in model and ("blocks" if kind == "crnn" else "chunk") in model
+    return check(
+        merge({"model": {"kind": kind}} if whole else suggest(entries, kind), table), Config, "the config"
+    )

@@ -1,0 +1,1 @@
+"""Scores a model, and tunes its decoder."""

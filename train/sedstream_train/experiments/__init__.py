@@ -1,0 +1,1 @@
+"""The papers' protocols: folds, variants and seeds."""

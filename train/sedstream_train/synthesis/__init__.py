@@ -1,0 +1,1 @@
+"""Labelled scenes from clips."""

@@ -1,0 +1,49 @@
+"""Made-up sounds of no class, so that a model learns to stay silent even if given nothing to ignore."""
+
+import numpy as np
+from numpy.random import Generator
+
+from sedstream.audio.alarms import Wave, gate, strike, tone
+from sedstream_train.synthesis.effects import noise
+
+
+def _beeps(rng: Generator, rate_hz: int) -> Wave:
+    """An appliance: a few beeps, well below the pitch of a smoke alarm."""
+    envelope = gate([(rng.uniform(0.04, 0.7), rng.uniform(0.05, 0.8))] * int(rng.integers(1, 5)), rate_hz)
+    pitch_hz = np.full(len(envelope), min(rng.uniform(300, 2300), 0.4 * rate_hz))
+    return envelope * tone(pitch_hz, rng.random(5) ** np.arange(0, 10, 2), rate_hz)
+
+
+def _hum(rng: Generator, rate_hz: int) -> Wave:
+    """A motor."""
+    envelope = gate([(rng.uniform(1, 4), 0)], rate_hz)
+    pitch_hz = 50 * 2 ** rng.uniform(0, 2.5) * np.linspace(1, rng.uniform(0.95, 1.05), len(envelope))
+    return envelope * (
+        tone(pitch_hz, rng.random(12) ** 2, rate_hz) + rng.random() * noise(rng, len(envelope))
+    )
+
+
+def _swell(rng: Generator, rate_hz: int) -> Wave:
+    """Something going past."""
+    samples = round(rng.uniform(0.5, 4) * rate_hz)
+    return noise(rng, samples) * np.hanning(samples) ** rng.uniform(0.3, 2)
+
+
+def _tune(rng: Generator, rate_hz: int) -> Wave:
+    """Quick notes and chords on a plucked or struck instrument."""
+    partials = {float(n): rng.random() / n ** rng.uniform(0.5, 2) for n in range(1, 6)}
+    key_hz, beat, decay_s = (
+        110 * 2 ** rng.uniform(0, 2.5),
+        round(rng.uniform(0.1, 0.3) * rate_hz),
+        rng.uniform(0.08, 0.3),
+    )
+    beats, ring = int(rng.integers(8, 16)), round(4 * decay_s * rate_hz)
+    wave = np.zeros(beats * beat + ring)
+    for start in beat * np.concatenate([np.arange(beats), rng.integers(beats, size=3)]):
+        semitones = rng.choice([0, 2, 4, 5, 7, 9, 11]) + 12 * rng.integers(2)
+        wave[start : start + ring] += strike(key_hz * 2 ** (semitones / 12), partials, decay_s, ring, rate_hz)
+    return wave
+
+
+def distractor(rng: Generator, rate_hz: int) -> Wave:
+    return (_beeps, _hum, _swell, _tune)[rng.integers(4)](rng, rate_hz)
