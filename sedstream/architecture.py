@@ -60,6 +60,13 @@ class Block(Settings, frozen=True):
         return ((bands + 2 * self.band_padding - self.kernel[1]) // self.stride[1] + 1) // self.pool
 
 
+class Taught(Settings, frozen=True):
+    """A small network beside the classifier that corrects its classes and adds more. See `train --from`."""
+
+    first_classes: Annotated[int, Meta(ge=1, le=MAX_CLASSES)]  # the classifier's own; only they are fed back
+    hidden: Width = 96
+
+
 class _Timed(Settings, frozen=True, tag_field="kind", kw_only=True):
     """A *frame* is one row of scores. A *step* is the least that a network takes: one or more frames."""
 
@@ -98,6 +105,7 @@ class Crnn(_Timed, frozen=True, tag="crnn", kw_only=True):
     feedback: Literal["binary", "soft", "none"] = "binary"
     dropout: Fraction = 0.0  # on the CNN's output
     block_dropout: Fraction = 0.0  # on each block's input
+    taught: Taught | None = None
 
     def __post_init__(self) -> None:
         bands = self.features.bands

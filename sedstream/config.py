@@ -20,7 +20,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A record that refuses keys it does not know. Checks across fields go in `__post_init__`."""
 
 
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=msgspec.Struct)
 
 
 def read_toml(path: Path) -> Table:

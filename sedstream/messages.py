@@ -53,6 +53,7 @@ class StatusMessage(msgspec.Struct, frozen=True, kw_only=True):
     active: list[str]
     position_s: float
     lag_s: float
+    step_s: float
     dropped_s: float
     reconnects: int
     thresholds: dict[str, float]  # of the classes that this source reports

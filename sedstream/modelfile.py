@@ -1,4 +1,4 @@
-"""The model file: a zip of `model.json` and the ONNX graph `step.onnx`. It is data, never code.
+"""The model file: a zip of `model.json`, the ONNX graph `step.onnx`, and perhaps `bank.bin`. All are data.
 
 The weights are stored once, inside the graph. `model.json` says at which byte each one starts, so
 torch reads them without an ONNX parser.
@@ -24,7 +24,7 @@ from sedstream.errors import SedstreamError
 
 FORMAT = 1
 BUILT_IN = Path(__file__).with_name("default.model")
-MAX_BYTES = {"model.json": 4 << 20, "step.onnx": 256 << 20}
+MAX_BYTES = {"model.json": 4 << 20, "step.onnx": 256 << 20, "bank.bin": 64 << 20}
 MAX_STATE_FLOATS = 1 << 20  # of one stream
 
 Label = Annotated[str, Meta(min_length=1, max_length=200)]
@@ -62,6 +62,7 @@ class Model:
     header: Header
     graph: bytes = field(repr=False)
     name: str = "model"  # for messages
+    bank: bytes = field(default=b"", repr=False)  # what teaching needs; see sedstream_train.teaching.bank
 
     def weights(self) -> dict[str, NDArray[np.float32]]:
         return {
@@ -83,6 +84,8 @@ def save_model(model: Model, path: Path) -> None:
                 header = msgspec.json.format(msgspec.json.encode(model.header))
                 archive.writestr(zipfile.ZipInfo("model.json"), header)
                 archive.writestr(zipfile.ZipInfo("step.onnx"), model.graph)
+                if model.bank:
+                    archive.writestr(zipfile.ZipInfo("bank.bin"), model.bank, zipfile.ZIP_DEFLATED)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -91,8 +94,8 @@ def save_model(model: Model, path: Path) -> None:
         raise SedstreamError(f"{path}: {error.strerror}") from error
 
 
-def load_model(source: str | os.PathLike[str] = "default") -> Model:
-    """Read a model file. `default` names the built-in model."""
+def load_model(source: str | os.PathLike[str] = "default", *, with_bank: bool = False) -> Model:
+    """Read a model file. `default` names the built-in model. Running a model needs no bank."""
     path = BUILT_IN if source == "default" else Path(source)
     try:
         with zipfile.ZipFile(path) as archive:
@@ -100,7 +103,10 @@ def load_model(source: str | os.PathLike[str] = "default") -> Model:
             if (version := msgspec.json.decode(text, type=_Version).format) != FORMAT:
                 raise SedstreamError(f"{path}: model format {version} needs a newer sedstream than this one")
             header = msgspec.json.decode(text, type=Header)
-            model = Model(header, _read_member(archive, "step.onnx"), os.fspath(source))
+            bank = (
+                _read_member(archive, "bank.bin") if with_bank and "bank.bin" in archive.namelist() else b""
+            )
+            model = Model(header, _read_member(archive, "step.onnx"), os.fspath(source), bank)
         model.weights()
     except OSError as error:
         raise SedstreamError(f"{path}: {error.strerror}") from error

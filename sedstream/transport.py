@@ -5,13 +5,14 @@ import ipaddress
 import re
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import zmq
 
 from sedstream.errors import SedstreamError
 
+INSIDE = "inproc://messages"  # for subscribers in the daemon's own process
 LINGER_MS = 500
 QUEUE_MESSAGES = 10_000  # for one subscriber; past this ZeroMQ drops, and the subscriber asks for a replay
 MAX_REQUEST_BYTES = 4096
@@ -73,9 +74,10 @@ def serve(address: str, keys: Path | None, insecure: bool) -> Iterator[tuple[Soc
             f"{address} would tell anyone on the network what is heard: "
             "give --keys (see `sedstream keygen`), or --insecure"
         )
-    context, guard = zmq.Context(), None
-    try:
-        publisher, requests = context.socket(zmq.XPUB), context.socket(zmq.ROUTER)
+    with ExitStack() as stack:
+        context = zmq.Context()
+        stack.callback(context.term)  # which waits for each thread to close its own sockets
+        publisher, requests = (stack.enter_context(context.socket(kind)) for kind in (zmq.XPUB, zmq.ROUTER))
         publisher.xpub_verbose, publisher.sndhwm = True, QUEUE_MESSAGES
         requests.sndhwm = 16  # pages that a client asked for and does not read
         if keys:
@@ -84,17 +86,15 @@ def serve(address: str, keys: Path | None, insecure: bool) -> Iterator[tuple[Soc
             _, secret = _load_key(keys / "server.key_secret", secret=True)
             guard = ThreadAuthenticator(context)
             guard.start()
+            stack.callback(guard.stop)
             guard.configure_curve(location=keys / "allowed")
             for server in (publisher, requests):
                 server.curve_server, server.curve_secretkey = True, secret
         for server, endpoint in ((publisher, address), (requests, replay)):
             server.linger, server.maxmsgsize, server.ipv6 = LINGER_MS, MAX_REQUEST_BYTES, "[" in address
             _bind(server, endpoint.replace("//localhost:", "//127.0.0.1:"))
+        publisher.bind(INSIDE)
         yield publisher, requests
-    finally:
-        if guard:
-            guard.stop()
-        context.destroy()
 
 
 def _bind(server: Socket, address: str) -> None:

@@ -154,7 +154,7 @@ class Subscriber:
 
     def __init__(self, address, *topics):
         self.socket = zmq.Context.instance().socket(zmq.SUB)
-        self.socket.linger = 0
+        self.socket.linger, self.socket.reconnect_ivl = 0, 10
         self.socket.connect(address)
         for topic in topics or (b"event/", b"status/"):
             self.socket.subscribe(topic)

@@ -1,4 +1,4 @@
-"""Real servers on loopback: PulseAudio as a microphone, and mediamtx as a camera."""
+"""Real servers on loopback: PulseAudio as a microphone, mediamtx as a camera, and a browser."""
 
 import os
 import shutil
@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from selenium import webdriver
 
 from kit import eventually, free_port, is_listening
 
@@ -79,7 +80,8 @@ class Camera:
         self.url = f"rtsp://viewer:{self.PASSWORD}@127.0.0.1:{self.port}/porch"
         self.config = folder / "mediamtx.yml"
         self.config.write_text(
-            f"rtspAddress: 127.0.0.1:{self.port}\nrtspTransports: [tcp]\nrtmp: no\nhls: no\nwebrtc: no\nsrt: no\n"
+            f"rtspAddress: 127.0.0.1:{self.port}\nrtspTransports: [tcp]\nrtmp: no\nhls: no\n"
+            "webrtc: no\nsrt: no\n"
             f"authInternalUsers:\n- user: viewer\n  pass: {self.PASSWORD}\n"
             "  permissions:\n  - action: publish\n  - action: read\npaths:\n  all_others:\n"
         )
@@ -106,3 +108,15 @@ class Camera:
             ),
             *("-c:v", "mpeg4", "-c:a", "aac", "-ar", rate, "-f", "rtsp", "-rtsp_transport", "tcp", self.url),
         )
+
+
+def chromium(profile):
+    require("chromium", "chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    quiet = "headless disable-gpu disable-quic no-first-run "
+    quiet += "disable-background-networking disable-component-update disable-sync"
+    for flag in [*quiet.split(), f"user-data-dir={profile}", *["no-sandbox"] * (os.geteuid() == 0)]:
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+    return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))

@@ -38,6 +38,7 @@ def fed(detector, audio, rate=RATE):
         ("a.wav", "-ar 48000 -af pan=stereo|c1=c0"),
         ("a.wav", "-af pan=stereo|c0=c0|c1=-1*c0"),
         ("a.wav", "-af pan=hexadecagonal|c11=c0"),
+        ("a.ogg", "-af pan=hexadecagonal|c11=c0"),
         ("a.flac", "-ar 96000"),
         ("a.mp3", "-ar 44100 -ac 2"),
         ("a.m4a", "-ar 48000"),

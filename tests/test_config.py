@@ -14,9 +14,7 @@ EXAMPLE = Path(__file__).parents[1] / "configs" / "daemon.toml"
 
 
 def test_every_line_of_the_example_works_when_uncommented(tmp_path):
-    (tmp_path / "d.toml").write_text(
-        re.sub(r"^# (?=\w+ = |\[sources)", "", EXAMPLE.read_text(), flags=re.MULTILINE)
-    )
+    (tmp_path / "d.toml").write_text(re.sub(r"^# (?=\w+ = |\[)", "", EXAMPLE.read_text(), flags=re.MULTILINE))
     settings = read_settings(tmp_path / "d.toml", {"rate": 22_050})
     assert list(settings.sources) == ["kitchen", "porch", "radio"]
     assert [source.rate for source in settings.sources.values()] == [22_050, 22_050, 8_000]

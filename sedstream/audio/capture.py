@@ -13,6 +13,8 @@ import math
 import os
 import struct
 import sys
+import threading
+import time
 from itertools import count
 from typing import Any
 
@@ -20,6 +22,7 @@ BLOCK_HEADER = struct.Struct("<I?")  # bytes; whether samples were lost before t
 NO_MICROPHONE = "no microphone found; plug one in, or try `sedstream listen --demo`"
 PERIOD_S = 0.01
 BUFFER_S = 0.2  # how long the device waits for us; it adds no delay while we keep up
+WATCH_S = 1.5
 REAL_CHANNELS = 16  # sound servers offer 32 or more, as copies of the first two
 
 
@@ -51,6 +54,16 @@ def find_input(inputs: list[dict[str, Any]], name: str) -> dict[str, Any]:
     return found[0]
 
 
+def watch(sd: Any, index: int) -> None:
+    """End the process once a sound server's source is gone: it would silently give us another."""
+    while True:
+        time.sleep(WATCH_S)
+        try:
+            sd.check_input_settings(index, channels=1)
+        except sd.PortAudioError:
+            os._exit(1)
+
+
 def record(sd: Any, name: str, channel: int, hop_s: float, lag_s: float) -> None:
     """Each block ends `lag_s` after a hop does, which is just when the resampler can complete the hop."""
     device = find_input(list_inputs(sd), name)
@@ -59,6 +72,13 @@ def record(sd: Any, name: str, channel: int, hop_s: float, lag_s: float) -> None
     period = round(PERIOD_S * rate_hz)
     with sd.RawInputStream(rate_hz, period, device["index"], channels, "float32", BUFFER_S) as stream:
         say({"rate_hz": rate_hz, "channels": channels})
+        if (
+            name
+            and device["channels"] > REAL_CHANNELS
+            and not device["default"]
+            and "hw:" not in device["name"]
+        ):
+            threading.Thread(target=watch, args=(sd, device["index"]), daemon=True).start()
         done, stride_s = 0, hop_s * math.ceil(PERIOD_S / hop_s)
         for blocks in count(1):
             due = math.ceil((blocks * stride_s + lag_s) * rate_hz)

@@ -109,7 +109,7 @@ class Conditioner:
         if rate_hz != self.rate_hz:
             import av  # 60 ms of start-up that audio at the model's rate never needs
 
-            self._resampler = av.AudioResampler(rate=self.rate_hz)
+            self._resampler = av.AudioResampler(rate=self.rate_hz, threads=1)  # or each keeps a pool
 
     def _resample(self, samples: Samples | None) -> list[Samples]:
         if not self._resampler:
@@ -133,8 +133,6 @@ class Conditioner:
 
 
 def frame_samples(frame: "av.AudioFrame") -> Samples:
-    """A frame of packed floats as (samples, channels)."""
-    channels = frame.layout.nb_channels
-    return np.frombuffer(memoryview(frame.planes[0]), np.float32, frame.samples * channels).reshape(
-        -1, channels
-    )
+    """A decoded frame as (samples, channels)."""
+    samples = full_scale(frame.to_ndarray())
+    return samples.T if frame.format.is_planar else samples.reshape(frame.samples, -1)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import av
+from av.container import InputContainer
 
 from sedstream.audio.conditioner import Block, Conditioner, Samples, frame_samples
 from sedstream.errors import SedstreamError
@@ -32,13 +33,31 @@ def find_files(folder: Path, suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
     )
 
 
-def to_blocks(frames: Iterable[av.AudioFrame], block_samples: int | None = None) -> Iterator[Block]:
-    """Decoded frames as blocks of floats, regrouped to `block_samples` if that is given."""
+def _decode(container: InputContainer) -> Iterator[av.AudioFrame]:
+    """Junk after the last good packet is let go: cut-off files and trailing tags leave some."""
+    fault = None
+    for packet in container.demux(audio=0):
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError as error:
+            fault = error
+            continue
+        if fault and frames and packet.size:
+            raise fault  # skipping it would shift every later time
+        yield from (frame for frame in frames if isinstance(frame, av.AudioFrame))
+
+
+def _regroup(frames: Iterable[av.AudioFrame], block_samples: int) -> Iterator[Block]:
+    """A codec's small frames, joined. The format may change from one to the next."""
     for (rate_hz, *_), alike in itertools.groupby(frames, lambda f: (f.rate, f.format.name, f.layout.name)):
-        converter = av.AudioResampler(format="flt", frame_size=block_samples)
-        for frame in itertools.chain(alike, [None]):
-            for converted in converter.resample(frame):
-                yield Block(frame_samples(converted), rate_hz)
+        waiting = av.AudioFifo()
+        for frame in alike:
+            frame.pts = None  # or the queue would insist that they join up exactly
+            waiting.write(frame)
+            while waiting.samples >= block_samples and (full := waiting.read(block_samples)):
+                yield Block(frame_samples(full), rate_hz)
+        if rest := waiting.read():
+            yield Block(frame_samples(rest), rate_hz)
 
 
 def read_blocks(path: Path, block_samples: int = BLOCK_SAMPLES) -> Iterator[Block]:
@@ -52,7 +71,7 @@ def read_blocks(path: Path, block_samples: int = BLOCK_SAMPLES) -> Iterator[Bloc
         with av.open(f"file:{path}", options=options, metadata_errors="ignore") as container:
             if not container.streams.audio:
                 raise SedstreamError(f"{path}: no audio track")
-            for block in to_blocks(container.decode(audio=0), block_samples):
+            for block in _regroup(_decode(container), block_samples):
                 empty = False
                 yield block
     except OSError as error:

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import av
 
-from sedstream.audio.conditioner import Block
-from sedstream.audio.files import to_blocks
+from sedstream.audio.conditioner import Block, frame_samples
 from sedstream.errors import SourceUnavailableError
 
 OPEN_S, STALL_S = 5.0, 2.5
@@ -37,7 +36,7 @@ def network_blocks(url: str) -> Iterator[Block | None]:
                         if due_s is not None and frame.time - due_s > JUMP_S:
                             yield None
                         due_s = frame.time + frame.samples / frame.rate
-                    yield from to_blocks([frame])
+                    yield Block(frame_samples(frame), frame.rate)
     except av.ExitError:
         raise SourceUnavailableError("the stream sends nothing") from None
     except av.FFmpegError as error:

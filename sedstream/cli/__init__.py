@@ -4,27 +4,20 @@ import logging
 import os
 import sys
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import click
 
-from sedstream.cli import (
-    detect,
-    devices,
-    evaluate,
-    experiment,
-    info,
-    keygen,
-    listen,
-    relay,
-    subscribe,
-    synth,
-    train,
-    unit,
-)
 from sedstream.errors import SedstreamError
 
-_TRAIN_EXTRA = {"librosa", "matplotlib", "onnx", "onnxscript", "scipy", "sed_eval", "torch"}
+_COMMANDS = (
+    "calibrate detect devices evaluate experiment info keygen listen record relay subscribe synth train unit"
+)
+_EXTRAS = dict.fromkeys(
+    ["librosa", "matplotlib", "onnx", "onnxscript", "scipy", "sed_eval", "torch"], "train"
+)
+_EXTRAS["paho"] = "mqtt"
 
 
 class _Group(click.Group):
@@ -36,10 +29,10 @@ class _Group(click.Group):
         except SedstreamError as error:
             raise click.ClickException(str(error)) from error
         except ModuleNotFoundError as error:
-            if (missing := str(error.name).partition(".")[0]) not in _TRAIN_EXTRA:
+            if (missing := str(error.name).partition(".")[0]) not in _EXTRAS:
                 raise
-            advice = "in a clone of sedstream, run `pip install '.[train]'`"
-            raise click.ClickException(f"this needs {missing}, from the `train` extra: {advice}") from error
+            advice = f"in a clone of sedstream, run `pip install '.[{_EXTRAS[missing]}]'`"
+            raise click.ClickException(f"this needs {missing}: {advice}") from error
         except BrokenPipeError:
             raise  # click ends quietly on these
         except OSError as error:
@@ -69,18 +62,5 @@ def main(verbose: bool) -> None:
         logger.setLevel(logging.DEBUG if verbose else logging.INFO)
 
 
-for _module in (
-    listen,
-    subscribe,
-    detect,
-    train,
-    evaluate,
-    synth,
-    experiment,
-    devices,
-    info,
-    keygen,
-    relay,
-    unit,
-):
-    main.add_command(_module.command)
+for _name in _COMMANDS.split():
+    main.add_command(import_module(f"sedstream.cli.{_name}").command)

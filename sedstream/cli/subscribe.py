@@ -38,6 +38,34 @@ def _time_ago(_: click.Context, __: click.Parameter, text: str | None) -> float 
     "--cursor", type=options.PATH, metavar="FILE", help="Keep the position here, and go on from it next time."
 )
 @click.option("--keys", type=options.PATH, metavar="FOLDER", help="A client folder from `sedstream keygen`.")
+@click.option(
+    "--exec",
+    "shell_command",
+    metavar="COMMAND",
+    help="Run this for each event, which is JSON on its stdin and SEDSTREAM_* variables.",
+)
+@click.option("--webhook", metavar="URL", envvar="SEDSTREAM_WEBHOOK", help="POST each event here, as JSON.")
+@click.option(
+    "--on",
+    type=click.Choice(["onset", "offset", "both"]),
+    default="onset",
+    show_default=True,
+    help="What sets off those two.",
+)
+@click.option(
+    "--cooldown",
+    type=click.FloatRange(0),
+    default=0,
+    metavar="SECONDS",
+    help="The least time between two actions for one class.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 86400, min_open=True),
+    default=10,
+    show_default=True,
+    help="Seconds that an action may take.",
+)
 def command(
     address: str,
     labels: tuple[str, ...],
@@ -47,16 +75,23 @@ def command(
     state_dir: Path | None,
     cursor: Path | None,
     keys: Path | None,
+    shell_command: str | None,
+    webhook: str | None,
+    on: str,
+    cooldown: float,
+    timeout: float,
 ) -> None:
     """Print the events of the daemon or relay at ADDRESS, each once and in order."""
     import msgspec
 
     from sedstream.client import Lost, subscribe
+    from sedstream.outputs.actions import CoolDown, Webhook, run_command
     from sedstream.outputs.journal import read_history
     from sedstream.outputs.lines import json_line, plain_line, printable
 
     if state_dir and cursor:
         raise click.UsageError("--cursor follows a daemon, so it does not go with --state-dir")
+    hook, cooling = Webhook(webhook, timeout) if webhook else None, CoolDown(cooldown)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         for item in (
@@ -73,3 +108,8 @@ def command(
                     click.echo(msgspec.json.encode(item))
             elif item.label in (labels or [item.label]) and item.source in (sources or [item.source]):
                 click.echo(json_line(item) if as_json else plain_line(item))
+                if on in (item.type, "both") and cooling.allows(item):  # later events wait their turn
+                    if shell_command:
+                        run_command(shell_command, item, timeout)
+                    if hook:
+                        hook.send(item)

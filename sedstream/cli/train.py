@@ -16,6 +16,9 @@ from sedstream.cli import options
     type=click.Path(dir_okay=False, path_type=Path),
     help="The model file to write.",
 )
+@click.option(
+    "--from", "base", metavar="MODEL", help="Teach this model the new sounds; `default` is the built-in one."
+)
 @options.config
 @options.changes
 @options.minutes
@@ -27,6 +30,7 @@ from sedstream.cli import options
 def command(
     data: Path,
     output: Path,
+    base: str | None,
     config: str | None,
     changes: tuple[str, ...],
     minutes: float | None,
@@ -44,16 +48,18 @@ def command(
     if minutes and steps:
         raise click.UsageError("give --minutes or --steps, not both")
     from sedstream.engine.backends import resolve_device
+    from sedstream.modelfile import load_model
     from sedstream_train.settings import read_config
 
     table = read_config(config, changes)
+    taught = load_model(base, with_bank=True) if base else None
     from sedstream_train.job import Job, train_folder
 
     work = output.with_name(f"{output.name}.work")
     model = train_folder(
-        data, output, Job(work, table, minutes, steps, seed, resolve_device(device), resume, started)
+        data, output, Job(work, table, minutes, steps, seed, resolve_device(device), resume, started), taught
     )
-    if curves:
+    if curves and not base:
         from sedstream_train.evaluation.plots import plot_curves
 
         plot_curves(model.header.training["curves"], curves)

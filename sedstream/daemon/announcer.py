@@ -25,9 +25,16 @@ def new_run() -> str:
 class Listeners:
     """Functions in this process that follow along. They run in the loop, so none may wait."""
 
-    events: list[Callable[[EventMessage], None]] = field(default_factory=list)
-    statuses: list[Callable[[StatusMessage], None]] = field(default_factory=list)
+    event: list[Callable[[EventMessage], None]] = field(default_factory=list)
+    status: list[Callable[[StatusMessage], None]] = field(default_factory=list)
     scores: list[Callable[[str, tuple[str, ...], Floats], None]] = field(default_factory=list)
+    audio: list[Callable[[str, float, int, Floats], None]] = field(default_factory=list)
+
+    def add(self, output: object) -> None:
+        """Call whichever of the methods `event`, `status`, `scores` and `audio` it has."""
+        for name, listeners in vars(self).items():
+            if hasattr(output, name):
+                listeners.append(getattr(output, name))
 
 
 class Announcer:
@@ -68,12 +75,13 @@ class Announcer:
             active=sorted(station.open),
             position_s=round(station.position_s, 3),
             lag_s=round(station.lag_s, 4),
+            step_s=round(station.step_s, 6),
             dropped_s=round(station.dropped_s, 3),
             reconnects=station.reader.reconnects,
             thresholds=station.thresholds,
         )
         self.publisher.send(message)
-        for listener in self.listeners.statuses:
+        for listener in self.listeners.status:
             listener(message)
 
     def heartbeat(self, stations: Collection[Station]) -> None:
@@ -127,5 +135,5 @@ class Announcer:
         for message in messages:
             self.publisher.send(message)
         for message in messages:
-            for listener in self.listeners.events:
+            for listener in self.listeners.event:
                 listener(message)

@@ -15,7 +15,7 @@ import zmq
 
 from sedstream.daemon.announcer import Announcer, Listeners, new_run
 from sedstream.daemon.reader import Break, Chunk, Reader
-from sedstream.daemon.settings import FIXED, Daemon, Source
+from sedstream.daemon.settings import RELOADABLE, Daemon, Source
 from sedstream.daemon.station import Station
 from sedstream.daemon.systemd import notify
 from sedstream.daemon.ticks import Ticker
@@ -26,7 +26,7 @@ from sedstream.errors import SedstreamError
 from sedstream.modelfile import load_model
 from sedstream.outputs.journal import Journal
 from sedstream.outputs.publisher import Publisher
-from sedstream.transport import serve
+from sedstream.transport import Socket, serve
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +60,8 @@ class Loop:
         self._stale = self.stopped = self.failed = False
         self._reloading: Future[Plan] | None = None
 
-    def run(self, on_ready: Callable[[Daemon], None] = lambda _: None) -> None:
-        """Until a signal says stop, or every source has ended."""
+    def run(self, attach: Callable[[Daemon, zmq.Context[Socket]], None]) -> None:
+        """Until a signal says stop, or every source has ended. `attach` may add listeners."""
         signal.set_wakeup_fd(self._bell_push.fileno(), warn_on_full_buffer=False)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
@@ -72,7 +72,7 @@ class Loop:
             journal = Journal(_path(settings.state_dir), run, settings.journal_days, settings.journal_mb)
             publisher = Publisher(*sockets, stack.enter_context(closing(journal)), settings.node)
             self._announcer = Announcer(settings.node, run, journal, publisher, self._listeners)
-            on_ready(settings)
+            attach(settings, sockets[0].context)
             self._announcer.close_leftovers()
             self._adopt(plan)
             notify("READY=1")
@@ -149,8 +149,8 @@ class Loop:
 
     def _prepare_reload(self) -> Plan:
         settings = self._read_settings()
-        for key in FIXED:
-            if getattr(settings, key) != getattr(self._settings, key):
+        for key in settings.__struct_fields__:
+            if key not in RELOADABLE and getattr(settings, key) != getattr(self._settings, key):
                 raise SedstreamError(f"a change of `{key}` needs a restart")
         return self._prepare(settings)
 

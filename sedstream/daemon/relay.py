@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import zmq
@@ -12,24 +12,29 @@ from sedstream.transport import Socket, connect, replay_address
 
 def relay(publisher: Socket, requests: Socket, daemons: Sequence[tuple[str, Path | None]]) -> None:
     """Pass messages down and requests up, until interrupted. Each daemon is an address and client keys."""
-    context = publisher.context
-    feeds, askers = context.socket(zmq.XSUB), []
-    for address, keys in daemons:
-        connect(feeds, address, keys)
-        askers.append(asker := context.socket(zmq.DEALER))
-        asker.immediate = True  # queue nothing for a daemon that is down
-        connect(asker, replay_address(address), keys)
+    with ExitStack() as stack:
 
-    steering, control = context.socket(zmq.PAIR), context.socket(zmq.PAIR)
-    steering.bind("inproc://relay")
-    control.connect("inproc://relay")
-    proxy = threading.Thread(target=zmq.proxy_steerable, args=(feeds, publisher, None, control), daemon=True)
-    proxy.start()
-    try:
+        def new(kind: int) -> Socket:
+            socket = stack.enter_context(publisher.context.socket(kind))
+            socket.linger = 0
+            return socket
+
+        feeds, askers = new(zmq.XSUB), [new(zmq.DEALER) for _ in daemons]
+        for asker, (address, keys) in zip(askers, daemons, strict=True):
+            asker.immediate = True  # queue nothing for a daemon that is down
+            connect(asker, replay_address(address), keys)
+            connect(feeds, address, keys)
+
+        steering, control = new(zmq.PAIR), new(zmq.PAIR)
+        steering.bind("inproc://relay")
+        control.connect("inproc://relay")
+        proxy = threading.Thread(
+            target=zmq.proxy_steerable, args=(feeds, publisher, None, control), daemon=True
+        )
+        proxy.start()
+        stack.callback(proxy.join)
+        stack.callback(steering.send, b"TERMINATE")
         _pass_requests(requests, askers)
-    finally:
-        steering.send(b"TERMINATE")
-        proxy.join()
 
 
 def _pass_requests(requests: Socket, askers: list[Socket]) -> None:

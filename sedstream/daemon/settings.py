@@ -10,13 +10,13 @@ import msgspec
 from msgspec import Meta
 
 from sedstream.architecture import MAX_RATE_HZ, MIN_RATE_HZ
-from sedstream.config import Settings, Table, check, merge, read_toml
+from sedstream.config import Seconds, Settings, Table, check, merge, read_toml
 from sedstream.decoder import Threshold
 from sedstream.errors import SedstreamError
 from sedstream.messages import DEFAULT_ADDRESS
 
 MAX_SOURCES = 1_000
-FIXED = ("bind", "node", "keys", "insecure", "state_dir", "journal_days", "journal_mb")  # until a restart
+RELOADABLE = ("sources", "model", "device", "rate", "labels", "thresholds")  # the rest need a restart
 
 Name = Annotated[str, Meta(min_length=1, max_length=100)]
 Rate = Annotated[int, Meta(ge=MIN_RATE_HZ, le=MAX_RATE_HZ)]
@@ -51,6 +51,24 @@ class Source(Settings, frozen=True):
         return name.encode(errors="replace").decode()[:90] + f"-{self.channel}" * bool(self.channel)
 
 
+class Web(Settings, frozen=True):
+    bind: str = ""  # HOST:PORT; off if empty
+    token: str = ""
+
+
+class Clips(Settings, frozen=True):
+    folder: str = ""  # off if empty
+    days: Annotated[float, Meta(gt=0)] = 7.0
+    mb: Annotated[float, Meta(gt=0)] = 500.0
+
+
+class Mqtt(Settings, frozen=True):
+    url: str = ""  # off if empty
+    ca_file: str = ""
+    hold_s: Seconds = 10.0
+    discovery_prefix: Annotated[str, Meta(pattern=r"^[^+#]+$")] = "homeassistant"
+
+
 class Daemon(Settings, frozen=True):
     sources: Annotated[dict[Name, Source], Meta(max_length=MAX_SOURCES)] = {}  # noqa: RUF012
     model: str = "default"
@@ -65,6 +83,9 @@ class Daemon(Settings, frozen=True):
     state_dir: str = ""
     journal_days: Annotated[float, Meta(gt=0)] = 30.0
     journal_mb: Annotated[float, Meta(ge=0.1)] = 100.0
+    web: Web = Web()
+    clips: Clips = Clips()
+    mqtt: Mqtt = Mqtt()
 
     def __post_init__(self) -> None:
         if sum(source.kind == "stdin" for source in self.sources.values()) > 1:
@@ -106,7 +127,8 @@ def _anchored(table: Table, config: Path) -> Table:
     for name, source in check(table, Daemon, config).sources.items():
         if source.kind == "path":
             table["sources"][name]["input"] = str(config.parent / source.input)
-    for key in ("model", "keys", "state_dir"):
-        if table.get(key) and (key, table[key]) != ("model", "default"):
-            table[key] = str(config.parent / table[key])
+    paths = [(table, key) for key in ("model", "keys", "state_dir")]
+    for within, key in (*paths, (table.get("clips", {}), "folder"), (table.get("mqtt", {}), "ca_file")):
+        if within.get(key) and (key, within[key]) != ("model", "default"):
+            within[key] = str(config.parent / within[key])
     return table

@@ -31,6 +31,7 @@ class Station:
     epoch: float = 0.0
     arrived: float = -math.inf  # of the last chunk scored
     lag_s: float = 0.0
+    step_s: float = 0.0
     dropped_s: float = 0.0
     reported: Health | None = None
     level_dbfs: float = FLOOR_DBFS

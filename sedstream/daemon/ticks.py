@@ -88,14 +88,18 @@ class Ticker:
 
     def _step(self, batch: dict[Station, Samples]) -> None:
         by_slot = {station.slot: station for station in batch}
+        began = time.monotonic()
         tick = self.engine.step(np.array(list(by_slot)), np.stack(list(batch.values())))
+        step_s = time.monotonic() - began
         if tick.events:
             self.announcer.events([(by_slot[slot], event) for slot, event in tick.events])
         self._share_frames(list(batch), tick.scores)
         now = time.monotonic()
         for station, steps in batch.items():
+            for listener in self.announcer.listeners.audio:
+                listener(station.name, station.position_s, self.engine.architecture.rate_hz, steps.ravel())
             station.hear(steps, steps.size / self.engine.architecture.rate_hz)
-            station.lag_s = now - station.arrived
+            station.lag_s, station.step_s = now - station.arrived, step_s
             if station.health(now) != station.reported:
                 self.announcer.status(station)
 

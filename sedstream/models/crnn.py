@@ -22,6 +22,13 @@ class CrnnNetwork(Network):
         layers += [ContextLayer(self.width, dilation) for dilation in architecture.context]
         self.layers = nn.ModuleList(layers)
         self.dropout = nn.Dropout(architecture.dropout)
+        if taught := architecture.taught:
+            self.taught = nn.Sequential(
+                nn.Linear(self.width + architecture.hidden, taught.hidden),
+                nn.ReLU(),
+                nn.Linear(taught.hidden, classes),
+            )
+            classes = taught.first_classes
         self.fed = 0 if architecture.feedback == "none" else classes
         self.gru = nn.GRU(self.width + self.fed, architecture.hidden, batch_first=True)
         self.classifier = nn.Linear(architecture.hidden, classes)
@@ -43,8 +50,18 @@ class CrnnNetwork(Network):
         """Equations 5 and 3."""
         hidden, previous = memory.split([self.gru.hidden_size, self.fed], dim=1)
         hidden = torch.gru_cell(torch.cat([encoded, previous], dim=1), hidden, *self.gru.parameters())
-        scores = self.classifier(hidden).sigmoid()
-        return scores, torch.cat([hidden, self.feedback(scores)], dim=1)
+        own = self.classifier(hidden).sigmoid()
+        scores = (
+            self.logits(torch.cat([encoded, hidden], dim=1)).sigmoid() if self.architecture.taught else own
+        )
+        return scores, torch.cat([hidden, self.feedback(own)], dim=1)
+
+    def logits(self, embedding: Tensor) -> Tensor:
+        """Of all classes, taught ones too. An embedding is an encoded frame, then the GRU's output for it."""
+        own = self.classifier(embedding[:, self.width :])
+        if not self.architecture.taught:
+            return own
+        return self.taught(embedding) + nn.functional.pad(own, (0, self.classes - own.shape[1]))
 
     def feedback(self, scores: Tensor) -> Tensor:
         """What the next frame reads of these scores. No gradient flows through it."""

@@ -44,7 +44,7 @@ class Printer:
         self._thread = threading.Thread(target=self._print, name="printer", daemon=True)
         self._thread.start()
 
-    def __call__(self, message: EventMessage) -> None:
+    def event(self, message: EventMessage) -> None:
         full = self._waiting.qsize() >= MAX_WAITING
         if full and not self._skipping:
             log.warning("nothing is reading standard output; events now go to ZeroMQ and the journal only")

@@ -40,7 +40,9 @@ class EventTable:
         self._rows.writerow(COLUMNS)
 
     def add(self, name: str, events: list[Event]) -> None:
-        rows = [(e.onset, e.offset, as_text(e.label), e.score, e.detected) for e in events]
+        rows: list[tuple[object, ...]] = [
+            (e.onset, e.offset, as_text(e.label), e.score, e.detected) for e in events
+        ]
         self._rows.writerows((as_text(name), *row) for row in rows or [("",) * 5])
 
 

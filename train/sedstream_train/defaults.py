@@ -2,10 +2,13 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Annotated, Any, Literal
 
+import msgspec
 import numpy as np
 from scipy import signal
 
+from sedstream.architecture import MAX_RATE_HZ, MIN_RATE_HZ
 from sedstream.audio.conditioner import Samples
 from sedstream.audio.files import read_blocks
 from sedstream.config import Table, check, merge
@@ -19,6 +22,24 @@ SURVEYED = 40  # files, at the least
 NEGLIGIBLE = 3e-3  # of a file's power may lie above its bandwidth
 FRAMES_AN_EVENT = 12  # of a short one
 FRAME_RANGE_S = (0.002, 0.04)
+
+
+class _GivenFeatures(msgspec.Struct, frozen=True):
+    rate_hz: Annotated[int, msgspec.Meta(ge=MIN_RATE_HZ, le=MAX_RATE_HZ)] | None = None
+    window: Any = None
+
+
+class _GivenModel(msgspec.Struct, frozen=True):
+    kind: Literal["crnn", "blstm"] = "crnn"
+    features: _GivenFeatures = _GivenFeatures()
+    blocks: Any = None
+    chunk: Any = None
+
+
+class _Outline(msgspec.Struct, frozen=True):
+    """The few keys of an unfinished config that decide what is left to suggest."""
+
+    model: _GivenModel = _GivenModel()
 
 
 def _survey(entries: list[Entry]) -> Iterator[tuple[Entry, Samples, int]]:
@@ -50,18 +71,18 @@ def _bandwidth_hz(audio: Samples, rate_hz: int) -> float:
     return float(hz[np.searchsorted(sound, (1 - NEGLIGIBLE) * sound[-1])])
 
 
-def suggest(entries: list[Entry], kind: str) -> Table:
+def suggest(entries: list[Entry], kind: str, rate_hz: int | None = None) -> Table:
     bandwidths, rates = [], []
     lengths_s = [span.offset - span.onset for entry in entries for span in entry.spans]
-    for entry, audio, rate_hz in _survey(entries):
-        bandwidths.append(_bandwidth_hz(audio, rate_hz))
-        rates.append(rate_hz)
+    for entry, audio, own_hz in _survey(entries):
+        bandwidths.append(_bandwidth_hz(audio, own_hz))
+        rates.append(own_hz)
         if entry.role == "clip":
-            lengths_s += [span.offset - span.onset for span in find_activity(audio, rate_hz, "", 0.4)[0]]
+            lengths_s += [span.offset - span.onset for span in find_activity(audio, own_hz, "", 0.4)[0]]
     if not rates or not lengths_s:
         raise SedstreamError("none of the labelled audio could be read, or all of it is silent")
     wanted_hz = min(2.1 * float(np.percentile(bandwidths, 85)), max(rates))
-    rate_hz = next((rate for rate in RATES_HZ if rate >= wanted_hz), RATES_HZ[-1])
+    rate_hz = rate_hz or next((rate for rate in RATES_HZ if rate >= wanted_hz), RATES_HZ[-1])
     short_s, typical_s = np.percentile(lengths_s, [25, 50]).tolist()
     frame_s = float(np.clip(short_s / FRAMES_AN_EVENT, *FRAME_RANGE_S))
 
@@ -80,11 +101,11 @@ def suggest(entries: list[Entry], kind: str) -> Table:
     features["level_frames"] = min(2000, round(max(2.0, typical_s) * rate_hz / hop))
     lookahead = round(min(0.12, typical_s / 2) / frame_s)
     if kind == "blstm":
-        chunk = int(np.clip(round(0.4 / frame_s), max(4, lookahead), 50))
+        chunk = int(np.clip(round(0.8 / frame_s), max(4, lookahead), 50))
         network: Table = {"chunk": chunk, "lookahead": min(chunk, 2 * lookahead)}
         return {
             "model": {"kind": kind, "features": features, **network},
-            "optimiser": {"frames": chunk * max(2, 120 // chunk)},
+            "optimiser": {"frames": chunk * max(2, 100 // chunk), "learning_rate": 1e-2},
         }
     blocks = [
         {"channels": 16, "stride": [stride, 2]},
@@ -108,9 +129,7 @@ def suggest(entries: list[Entry], kind: str) -> Table:
 def complete_config(table: Table, entries: list[Entry]) -> Config:
     """`table` as it stands if it describes a whole network, and otherwise laid over a suggestion."""
     table = {key: value for key, value in table.items() if key != "experiment"}
-    model = table["model"] if isinstance(table.get("model"), dict) else {}
-    kind = model.get("kind", "crnn")
-    whole = "features" in model and ("blocks" if kind == "crnn" else "chunk") in model
-    return check(
-        merge({"model": {"kind": kind}} if whole else suggest(entries, kind), table), Config, "the config"
-    )
+    given = check(table, _Outline, "the config").model
+    if given.features.window and (given.blocks if given.kind == "crnn" else given.chunk):
+        return check(merge({"model": {"kind": given.kind}}, table), Config, "the config")
+    return check(merge(suggest(entries, given.kind, given.features.rate_hz), table), Config, "the config")

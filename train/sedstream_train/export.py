@@ -131,7 +131,9 @@ def export_step(network: Network) -> onnx.ModelProto:
     return model
 
 
-def to_model(network: Network, labels: tuple[str, ...], rules: tuple[Rule, ...], training: Table) -> Model:
+def to_model(
+    network: Network, labels: tuple[str, ...], rules: tuple[Rule, ...], training: Table, bank: bytes = b""
+) -> Model:
     step = export_step(network.cpu())
     graph = step.SerializeToString()
     weights = {
@@ -144,6 +146,5 @@ def to_model(network: Network, labels: tuple[str, ...], rules: tuple[Rule, ...],
         if array.tobytes() not in graph
     )
     graph = step.SerializeToString()
-    return Model(
-        Header(FORMAT, labels, network.architecture, rules, training, place_weights(graph, weights)), graph
-    )
+    header = Header(FORMAT, labels, network.architecture, rules, training, place_weights(graph, weights))
+    return Model(header, graph, bank=bank)

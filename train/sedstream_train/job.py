@@ -16,13 +16,15 @@ from sedstream.modelfile import Model, save_model
 from sedstream_train.data.catalogue import Entry, catalogue, labels_of, seed_weak_classes
 from sedstream_train.data.split import split
 from sedstream_train.data.store import Sound, decode_all
-from sedstream_train.data.supply import validation_set
+from sedstream_train.data.supply import training_draw, validation_set
 from sedstream_train.defaults import complete_config
 from sedstream_train.evaluation.scoring import score_takes
 from sedstream_train.evaluation.tuning import tune
 from sedstream_train.export import to_model
 from sedstream_train.report import progress_display, show_data, show_result
 from sedstream_train.settings import Config
+from sedstream_train.teaching.bank import fill_bank
+from sedstream_train.teaching.teach import teach
 from sedstream_train.trainers.loop import Budget, Trainer
 from sedstream_train.trainers.stages import Course
 
@@ -46,12 +48,19 @@ class Job:
     started: float = field(default_factory=time.monotonic)
 
 
-def train_folder(data: Path, output: Path, job: Job) -> Model:
+def train_folder(data: Path, output: Path, job: Job, base: Model | None = None) -> Model:
     """The work folder is kept until the model is written, so that a killed run can resume."""
-    model = train(catalogue(data), job)
+    if base:
+        model = teach(
+            base, seed_weak_classes(catalogue(data)), job.work / "audio", job.config, job.steps, job.seed
+        )
+    else:
+        model = train(catalogue(data), job)
     save_model(model, output)
     shutil.rmtree(job.work)
-    show_result(model, output)
+    if not base:
+        show_result(model)
+    log.info("wrote %s; try it with: sedstream listen --model %s", output, output)
     return model
 
 
@@ -87,7 +96,10 @@ def train(
         course = Course(config, labels, validation, job.work, job.seed, job.device, job.resume, report)
         stages = course.run(first, second, _budget(job, config, reserve_s))
     rules, figures = tune(score_takes(stages[-1].best, takes), validation, labels, model.hop_s, config.tuning)
-    return to_model(stages[-1].best, labels, rules, _record(job, config, stages) | {"validation": figures})
+    bank = fill_bank(stages[-1].best, training_draw(first, config), config.bank)
+    return to_model(
+        stages[-1].best, labels, rules, _record(job, config, stages) | {"validation": figures}, bank
+    )
 
 
 def _budget(job: Job, config: Config, reserve_s: float) -> Budget | None:

@@ -4,7 +4,6 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from rich.console import Console
 from rich.progress import Progress
@@ -78,11 +77,13 @@ def progress_display() -> Iterator[Callable[[Trainer], None]]:
         yield report
 
 
-def show_result(model: Model, path: Path) -> None:
+def show_result(model: Model) -> None:
     table = _table("threshold", "frame F1", "segment F1", "onset F1")
     for label, rule in zip(model.header.labels, model.header.rules, strict=True):
         figures = model.header.training["validation"][label]
         values = [rule.threshold, *(figures[name] for name in ("frame", "segment", "onset"))]
         table.add_row(Text(label), *(f"{value:.2f}" for value in values))
     console.print(table)
-    log.info("wrote %s. These figures are from the data that chose the thresholds, so they flatter it", path)
+    log.info(
+        "these figures are from the data that chose the thresholds; `sedstream evaluate` gives fair ones"
+    )

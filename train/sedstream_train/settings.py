@@ -20,7 +20,7 @@ Count = Annotated[int, Meta(ge=1)]
 
 
 class Data(Settings, frozen=True):
-    validation: Annotated[float, Meta(gt=0, lt=1)] = 0.15
+    validation: Annotated[float, Meta(ge=0, lt=1)] = 0.15  # 0 validates on the training data
     recording: str = ""  # a regular expression; files whose names give the same match stay together
     collection: str = ""  # the same, for files of one origin; no origin may swamp its class
 
@@ -93,6 +93,7 @@ class Second(Settings, frozen=True):
     counts: bool = False  # whether a class is listed once for each occurrence, none at an edge
     strong: bool = True  # whether each step takes a strong batch too
     weight: Weight = 0.03
+    handover: Weight = 1.0
     batch: Count = 8
     optimiser: dict[str, Any] = {}  # noqa: RUF012 (what differs from the first stage)
 
@@ -118,7 +119,7 @@ class Tuning(Settings, frozen=True):
     merge_s: Seconds = 0.0  # sounds of one class closer than this count as one event
 
 
-class Teaching(Settings, frozen=True):
+class Distillation(Settings, frozen=True):
     """Distillation from YAMNet."""
 
     model: str = ""  # the path of its TFLite file
@@ -135,7 +136,8 @@ class Config(Settings, frozen=True):
     sampling: Sampling = Sampling()
     tuning: Tuning = Tuning()
     second: Second = Second()
-    teacher: Teaching = Teaching()
+    teacher: Distillation = Distillation()
+    bank: Annotated[int, Meta(ge=0, le=100_000)] = 2000  # frames kept in the model for `--from`
 
     def __post_init__(self) -> None:
         if self.optimiser.frames % self.model.step_frames:

@@ -26,6 +26,8 @@ class NotAnnotationsError(SedstreamError):
 
 def checked(row: Row) -> Row:
     """Raises ValueError, to which the reader adds the file and line."""
+    if "\n" in row.label:
+        raise ValueError("the label runs over several lines; is a quotation mark left open?")
     if len(row.label) > MAX_LABEL:
         raise ValueError(f"a label may have at most {MAX_LABEL} characters")
     if row.onset is None and row.offset is None:

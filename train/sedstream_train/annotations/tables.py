@@ -52,6 +52,8 @@ def read_table(text: str, origin: object) -> list[Row]:
         try:
             if heading and any(cells[len(heading) :]):
                 raise ValueError(f"more cells than headings; is there a stray {delimiter!r}?")
+            if not heading and delimiter == "," and len(cells) > 4 and all(map(str.isdigit, cells[-5:-1])):
+                raise ValueError("commas part the cells, so it cannot have decimal commas too")
             cell = {
                 name: (cells[at : at + 1] or [""])[0] for name, at in (columns or _by_position(cells)).items()
             }

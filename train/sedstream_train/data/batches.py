@@ -27,7 +27,7 @@ class Batch(NamedTuple):
 
 
 class WeakBatch(NamedTuple):
-    audio: Tensor  # (rows, samples): whole recordings, padded with silence
+    audio: Tensor  # (rows, samples): whole recordings, mirrored at the end: silence there would be a cue
     counts: Tensor  # (rows, classes)
     frames: Tensor  # (rows,): how many belong to each recording
 
@@ -83,7 +83,10 @@ def weak_batches(
             ]
             samples = max(map(len, takes)) + model.lookahead * model.hop
             audio = np.stack(
-                [np.pad(take, (0, samples + -samples % model.step - len(take))) for take in takes]
+                [
+                    np.pad(take, (0, samples + -samples % model.step - len(take)), "symmetric")
+                    for take in takes
+                ]
             )
             counts = [[sound.entry.tags.count(label) for label in labels] for sound in chosen]
             frames = [max(1, len(take) // model.hop) for take in takes]

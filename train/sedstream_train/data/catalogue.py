@@ -6,6 +6,7 @@ import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
+from urllib.parse import unquote
 
 from sedstream.architecture import MAX_CLASSES
 from sedstream.audio.files import find_files
@@ -95,7 +96,7 @@ def _sorted_by_folder(path: Path, root: Path) -> Entry | None:
         return None
     if name.lower() == "background":
         return Entry(path, "background")
-    label = unicodedata.normalize("NFC", name.encode(errors="replace").decode())
+    label = unicodedata.normalize("NFC", unquote(name).encode(errors="replace").decode())
     return Entry(path, "other") if name.lower() == "other" else Entry(path, "clip", label)
 
 

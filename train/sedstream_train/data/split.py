@@ -26,6 +26,8 @@ def name_key(pattern: str, sound: Sound) -> str | None:
 
 def split(sounds: list[Sound], settings: Data) -> tuple[list[Sound], list[Sound]]:
     """Training and validation sounds. Each class is split on its own, and the seed plays no part."""
+    if not settings.validation:
+        return sounds, sounds
     strata: dict[tuple[str, str], dict[str, list[Sound]]] = defaultdict(lambda: defaultdict(list))
     for sound in sounds:
         entry = sound.entry

@@ -81,7 +81,8 @@ def validation_set(sounds: list[Sound], config: Config) -> Validation:
     clips = sum(sound.entry.role == "clip" for sound in sounds)
     if mixer.labels:
         timed += [
-            mixer.scene(rng, round(VALIDATION_SCENE_S * rate_hz)) for _ in range(min(max(6, clips), 90))
+            mixer.scene(rng, round(VALIDATION_SCENE_S * rate_hz))
+            for _ in range(min(max(6, clips), 90 if config.data.validation else 6))
         ]
     bare = []
     for part in parts:

@@ -26,11 +26,14 @@ from sedstream_train.synthesis.writer import write_scenes
 
 log = logging.getLogger(__name__)
 
+UNTUNED = {"tuning": {"enabled": False}, "bank": 0}  # the papers threshold each frame at a half
+
 
 class Variant(Settings, frozen=True):
     set: dict[str, Any] = {}  # noqa: RUF012 (changes to the config)
     clips: Literal["all", "subset"] = "all"  # that the first stage has strong labels for
-    second: Literal["none", "weak", "strong"] = "none"  # the labels of a second stage, on scenes of all clips
+    # A second stage: on scenes of all clips, labelled weakly or strongly, or on the same clips again.
+    second: Literal["none", "weak", "strong", "same"] = "none"
 
 
 class Experiment(Settings, frozen=True):
@@ -57,7 +60,7 @@ def _name(*parts: object) -> str:
 
 def _second_scenes(fold: Fold, job: Job, experiment: Experiment, weak: bool) -> list[Entry]:
     """The same scenes whichever labels they come with."""
-    folder = job.work / f"scenes-{_name(fold.train, job.config, experiment, job.seed, weak)}"
+    folder = job.work / f"scenes-{_name(fold.train, job.config | {'second': 0}, job.seed, weak)}"
     if not (folder / "events.tsv").exists():
         shutil.rmtree(folder, ignore_errors=True)
         write_scenes(
@@ -109,7 +112,9 @@ def run_experiment(data: Path, job: Job, chosen: tuple[str, ...] = ()) -> Figure
         variant, runs = experiment.variants[name], []
         for seed, number in itertools.product(range(experiment.seeds), range(experiment.subsets)):
             own = dataclasses.replace(
-                job, config=merge(job.config, variant.set), seed=seed * experiment.subsets + number
+                job,
+                config=merge(merge(UNTUNED, job.config), variant.set),
+                seed=seed * experiment.subsets + number,
             )
             scored = []
             for at, fold in enumerate(folds, start=1):

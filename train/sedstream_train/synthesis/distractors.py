@@ -1,10 +1,14 @@
 """Made-up sounds of no class, so that a model learns to stay silent even if given nothing to ignore."""
 
+import functools
+
 import numpy as np
 from numpy.random import Generator
 
 from sedstream.audio.alarms import Wave, gate, strike, tone
 from sedstream_train.synthesis.effects import noise
+
+KINDS = 120  # that are made and kept; the mixer varies them further
 
 
 def _beeps(rng: Generator, rate_hz: int) -> Wave:
@@ -45,5 +49,10 @@ def _tune(rng: Generator, rate_hz: int) -> Wave:
     return wave
 
 
+@functools.lru_cache(KINDS)
+def _numbered(number: int, rate_hz: int) -> Wave:
+    return (_beeps, _hum, _swell, _tune)[number % 4](np.random.default_rng(number), rate_hz)
+
+
 def distractor(rng: Generator, rate_hz: int) -> Wave:
-    return (_beeps, _hum, _swell, _tune)[rng.integers(4)](rng, rate_hz)
+    return _numbered(int(rng.integers(KINDS)), rate_hz)

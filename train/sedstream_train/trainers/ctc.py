@@ -6,7 +6,7 @@ probability sigmoid(`blank`), and otherwise O with probability sigmoid(`logits`)
 
 import torch
 from torch import Tensor
-from torch.nn.functional import ctc_loss, logsigmoid
+from torch.nn.functional import binary_cross_entropy_with_logits, ctc_loss, logsigmoid
 
 BLANK, N, O = 0, 1, 2  # noqa: E741 (the paper's names)
 MOST_OCCURRENCES = 3  # that are tried when the count is unknown; more just run together
@@ -40,8 +40,7 @@ def presence_loss(logits: Tensor, blank: Tensor, counts: Tensor, frames: Tensor)
     A present class sums over every target with one to MOST_OCCURRENCES Os. An absent one is absent from
     every frame, which is a strong label and leaves blanks no place to hide a high score.
     """
-    heard = torch.arange(logits.shape[1], device=logits.device) < frames[:, None]
-    loss = -(logsigmoid(-logits) * heard[:, :, None] * (counts == 0)[:, None]).sum()
+    loss = -(logsigmoid(-logits) * _heard(logits, frames) * (counts == 0)[:, None]).sum()
     (present,) = torch.nonzero(counts.flatten(), as_tuple=True)
     if len(present):
         shapes = [
@@ -56,3 +55,23 @@ def presence_loss(logits: Tensor, blank: Tensor, counts: Tensor, frames: Tensor)
         likelihood = _log_likelihood(states, frames[lanes // counts.shape[1]], first, lengths)
         loss = loss - likelihood.view(len(present), -1).logsumexp(1).sum()
     return loss / counts.numel()
+
+
+def handover_loss(logits: Tensor, counts: Tensor, frames: Tensor) -> Tensor:
+    """What the network hears as a class that is absent was probably one of those present.
+
+    CTC is content with one frame of an event. This hands it the rest: each frame's scores of absent
+    classes are shared out as targets among the present ones, in proportion to their own scores.
+    """
+    scores, present = logits.detach().sigmoid(), (counts > 0)[:, None]
+    own, mistaken = scores * present, (scores * ~present).sum(2, keepdim=True)
+    targets = (own + mistaken * own / (own.sum(2, keepdim=True) + 1e-9)).clamp(max=1)
+    weights = present & _heard(logits, frames)
+    return (
+        binary_cross_entropy_with_logits(logits, targets, weights.float(), reduction="sum") / counts.numel()
+    )
+
+
+def _heard(logits: Tensor, frames: Tensor) -> Tensor:
+    """(rows, frames, 1): which frames are not padding."""
+    return (torch.arange(logits.shape[1], device=logits.device) < frames[:, None])[:, :, None]

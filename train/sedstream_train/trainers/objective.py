@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from sedstream.models.network import Network, State
 from sedstream_train.data.batches import Batch, WeakBatch
 from sedstream_train.settings import Config
-from sedstream_train.trainers.ctc import counted_loss, presence_loss
+from sedstream_train.trainers.ctc import counted_loss, handover_loss, presence_loss
 from sedstream_train.trainers.losses import frame_loss, peak_loss
 from sedstream_train.trainers.sequences import unroll
 from sedstream_train.trainers.teacher import Teacher, imitator
@@ -71,5 +71,7 @@ class Objective(nn.Module):
         history, memory = self.network.fresh_state(len(audio))
         hidden, _ = unroll(self.network, self.network.encode(audio, history)[0], memory)
         hidden = hidden[:, self.config.model.lookahead :]
-        loss = counted_loss if self.config.second.counts else presence_loss
-        return loss(self.network.classifier(hidden), self.blank_classifier(hidden), counts, frames)
+        settings, logits = self.config.second, self.network.classifier(hidden)
+        ctc = counted_loss if settings.counts else presence_loss
+        loss = ctc(logits, self.blank_classifier(hidden), counts, frames)
+        return loss + settings.handover * handover_loss(logits, counts, frames) if settings.handover else loss

@@ -1,0 +1,1 @@
+"""Teaching a trained model new sounds from a few clips."""
