@@ -68,6 +68,7 @@ def test_tables_as_people_save_them(tmp_path, text, rows):
         ("onset,offset,label\n1,5,2,5,a", "line 2: more cells"),
         ("1\t2\ta\n3\t4\n", "line 2: .*no label"),
         ("1\t2\ta\nx\t4\tb\n", "line 2: expected"),
+        ("n/a\t2\ta\n3\t4\tb\n", "line 1: expected"),
         ("1,5,2,5,a\n", "line 1: .*decimal commas"),
         ('1\t2\t"a\n3\t4\tb\n', "line 1: .*quot"),
         ("file,start at,until,label\na.wav,1,2,x", "line 1: no column of onsets"),
@@ -81,7 +82,7 @@ def test_faults_name_the_file_line_and_cause(tmp_path, text, reason):
         read_rows(tmp_path / "t.csv")
 
 
-labels = st.text("abcé鳥 -_", min_size=1, max_size=8).map(str.strip).filter(bool)
+labels = st.text("abcé鳥 -_", min_size=1, max_size=8).map(lambda text: " ".join(text.split())).filter(bool)
 events = st.lists(st.tuples(st.integers(0, 10**6), st.integers(0, 10**5), labels), min_size=1, max_size=6)
 
 

@@ -56,6 +56,16 @@ def test_formats(detector, tmp_path, name, encoding):
     assert_matches(detector.detect(tmp_path / name), TRUTH)
 
 
+@pytest.mark.parametrize("name", ["a.mp3", "a.flac"])
+def test_a_file_cut_short_with_junk_at_its_end(detector, tmp_path, name):
+    require("ffmpeg")
+    write_wav(tmp_path / "clean.wav", np.pad(AUDIO, (0, 2 * RATE), "reflect"), RATE)
+    subprocess.run(["ffmpeg", "-v", "error", "-i", "clean.wav", name], cwd=tmp_path, check=True)
+    data = (tmp_path / name).read_bytes()
+    (tmp_path / name).write_bytes(data[: len(data) * 2 // 3] + b"junk" * 300)
+    assert_matches(detector.detect(tmp_path / name)[:3], TRUTH)
+
+
 @pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 0x7FFFFFFF])
 def test_a_wav_whose_header_was_never_finished(detector, tmp_path, size):
     write_wav(path := tmp_path / "a.wav", AUDIO, RATE)

@@ -116,3 +116,10 @@ def test_the_papers_settings():
     assert (crnn.model.hop_s, blstm.model.hop_s) == pytest.approx((0.011, 0.015), abs=2e-5)
     second = blstm.second_optimiser
     assert (second.learning_rate, second.clip_norm, second.epochs, blstm.optimiser.epochs) == (1e-5, 1, 5, 20)
+
+
+def test_what_is_heard_as_an_absent_class_is_handed_to_the_present_one():
+    logits = torch.tensor([[[-3.0, 9.0], [-3.0, -30.0], [-3.0, 9.0]]], requires_grad=True)
+    ctc.handover_loss(logits, torch.tensor([[1, 0]]), torch.tensor([2])).backward()
+    assert logits.grad[0, 0, 0] < -0.4
+    assert logits.grad.flatten()[1:].abs().max() < 1e-6  # not silence, the absent class, or padding

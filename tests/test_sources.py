@@ -11,7 +11,20 @@ from pathlib import Path
 
 import pytest
 
-from kit import RATE, Subscriber, assert_matches, eventually, free_address, pcm, stop, tones
+from kit import (
+    RATE,
+    Subscriber,
+    assert_matches,
+    eventually,
+    free_address,
+    free_port,
+    is_listening,
+    json_lines,
+    pcm,
+    run,
+    stop,
+    tones,
+)
 from sedstream.audio.wav import write_wav
 from sedstream.daemon import clock, reader
 from sedstream.daemon.settings import Source
@@ -87,6 +100,17 @@ def test_a_stream_that_connects_and_sends_nothing_times_out_and_is_tried_again(h
     _, subscriber = listen(http.url)
     subscriber.until(detail="the stream sends nothing")
     assert_matches([subscriber.until(type="offset")], [("low", 0.2, 0.6)])
+
+
+def test_a_file_on_a_web_server_is_heard_once(processes, model_path, tmp_path):
+    write_wav(tmp_path / "x.wav", tones([("low", 0.2, 0.5)], 1), RATE)
+    processes.start(sys.executable, "-m", "http.server", "-b", "127.0.0.1", port := free_port(), cwd=tmp_path)
+    eventually(lambda: is_listening(port))
+    result = run(
+        "listen", f"http://127.0.0.1:{port}/x.wav", "--model", model_path, "--json", "--bind", free_address()
+    )
+    assert result.returncode == 0
+    assert_matches(json_lines(result.stdout)[1:], [("low", 0.2, 0.5)])
 
 
 def test_a_source_that_fails_at_once_is_tried_ever_more_slowly(http, listen):

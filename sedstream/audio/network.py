@@ -1,10 +1,12 @@
 """RTSP and HTTP streams. A URL may hold a password, so no message here repeats one."""
 
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 import av
 
 from sedstream.audio.conditioner import Block, frame_samples
+from sedstream.audio.files import SUFFIXES
 from sedstream.errors import SourceUnavailableError
 
 OPEN_S, STALL_S = 5.0, 2.5
@@ -24,6 +26,8 @@ def network_blocks(url: str) -> Iterator[Block | None]:
         with av.open(url, options=_OPTIONS, timeout=(OPEN_S, STALL_S), metadata_errors="ignore") as container:
             if not container.streams.audio:
                 raise SourceUnavailableError("the stream has no audio track")
+            # A file on a web server ends for good. Some cameras declare a length, but not under such a name.
+            finite = container.size > 0 and PurePosixPath(url.partition("?")[0]).suffix.lower() in SUFFIXES
             due_s = None
             for packet in container.demux(audio=0):
                 try:
@@ -41,4 +45,5 @@ def network_blocks(url: str) -> Iterator[Block | None]:
         raise SourceUnavailableError("the stream sends nothing") from None
     except av.FFmpegError as error:
         raise SourceUnavailableError(f"cannot read the stream: {error.strerror}") from None
-    raise SourceUnavailableError("the stream ended")
+    if not finite:
+        raise SourceUnavailableError("the stream ended")

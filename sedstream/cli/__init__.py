@@ -1,5 +1,6 @@
 """The `sedstream` command. Each command imports what it needs only when it runs."""
 
+import io
 import logging
 import os
 import sys
@@ -56,6 +57,10 @@ class _Stderr(logging.Handler):
 def main(verbose: bool) -> None:
     """Real-time sound event detection. Try `sedstream listen --demo`."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would spin on the other cores
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # a label that the locale lacks is no reason to stop
     for name in ("sedstream", "sedstream_train"):
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [_Stderr()], False

@@ -132,7 +132,7 @@ class Loop:
         if self._reloading and self._reloading.done():
             try:
                 plan = self._reloading.result()
-            except SedstreamError as error:
+            except (SedstreamError, OSError, ImportError) as error:
                 log.error("reload refused, carrying on as before: %s", error)
             else:
                 self._adopt(plan)

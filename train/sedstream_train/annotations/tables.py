@@ -96,12 +96,8 @@ def _layout(text: str, origin: object) -> tuple[str, int, Columns, list[str]]:
     for delimiter, top in tops.items():
         for line, cells in top:
             if "onset" in _by_position(cells):
-                listed = [
-                    at
-                    for at, earlier in top
-                    if at < line and (_is_audio(earlier[0]) or _CLOCK.fullmatch(earlier[0]))
-                ]
-                return delimiter, min([line, *listed]), {}, []
+                data = [at for at, row in top if _is_audio(row[0]) or any(map(_CLOCK.fullmatch, row))]
+                return delimiter, min(line, *data), {}, []
     if not tops["\t"]:
         return "\t", 1, {}, []
     raise NotAnnotationsError(

@@ -60,7 +60,7 @@ def _name(*parts: object) -> str:
 
 def _second_scenes(fold: Fold, job: Job, experiment: Experiment, weak: bool) -> list[Entry]:
     """The same scenes whichever labels they come with."""
-    folder = job.work / f"scenes-{_name(fold.train, job.config | {'second': 0}, job.seed, weak)}"
+    folder = job.work / f"scenes-{_name(fold.train, job.config, experiment, job.seed, weak)}"
     if not (folder / "events.tsv").exists():
         shutil.rmtree(folder, ignore_errors=True)
         write_scenes(
@@ -82,11 +82,9 @@ def _run(fold: Fold, job: Job, experiment: Experiment, variant: Variant, number:
     )
     if not result.exists():
         entries = subset(fold.train, number, experiment.subsets) if variant.clips == "subset" else fold.train
-        later = (
-            []
-            if variant.second == "none"
-            else _second_scenes(fold, job, experiment, variant.second == "weak")
-        )
+        later = entries if variant.second == "same" else []
+        if variant.second in ("weak", "strong"):
+            later = _second_scenes(fold, job, experiment, variant.second == "weak")
         model = train(
             entries,
             dataclasses.replace(job, started=time.monotonic()),
