@@ -120,6 +120,13 @@ def test_any_text_is_read_or_refused_cleanly(pieces):
         )
 
 
+def test_an_oversized_file_is_refused_unread(tmp_path):
+    with (tmp_path / "t.tsv").open("wb") as file:
+        file.truncate(1 << 30)
+    with pytest.raises(SedstreamError, match="at most 200 MB"):
+        read_rows(tmp_path / "t.tsv")
+
+
 def folder_with(tmp_path, files):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

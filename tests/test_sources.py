@@ -102,6 +102,13 @@ def test_a_stream_that_connects_and_sends_nothing_times_out_and_is_tried_again(h
     assert_matches([subscriber.until(type="offset")], [("low", 0.2, 0.6)])
 
 
+def test_an_rtsp_server_that_never_answers_times_out(http, listen):
+    http.body = lambda: None
+    _, subscriber = listen(http.url.replace("http", "rtsp"))
+    subscriber.until(health="waiting", detail=lambda text: text != "connecting", seconds=10)
+    eventually(lambda: http.connections > 1)
+
+
 def test_a_file_on_a_web_server_is_heard_once(processes, model_path, tmp_path):
     write_wav(tmp_path / "x.wav", tones([("low", 0.2, 0.5)], 1), RATE)
     processes.start(sys.executable, "-m", "http.server", "-b", "127.0.0.1", port := free_port(), cwd=tmp_path)

@@ -27,7 +27,7 @@ def network_blocks(url: str) -> Iterator[Block | None]:
             if not container.streams.audio:
                 raise SourceUnavailableError("the stream has no audio track")
             # A file on a web server ends for good. Some cameras declare a length, but not under such a name.
-            finite = container.size > 0 and PurePosixPath(url.partition("?")[0]).suffix.lower() in SUFFIXES
+            finite = PurePosixPath(url.partition("?")[0]).suffix.lower() in SUFFIXES and bool(container.size)
             due_s = None
             for packet in container.demux(audio=0):
                 try:

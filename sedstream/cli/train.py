@@ -55,7 +55,7 @@ def command(
     taught = load_model(base, with_bank=True) if base else None
     from sedstream_train.job import Job, train_folder
 
-    work = output.with_name(f"{output.name}.work")
+    work = output.with_name(f"{output.name}.sedstream-work")
     model = train_folder(
         data, output, Job(work, table, minutes, steps, seed, resolve_device(device), resume, started), taught
     )

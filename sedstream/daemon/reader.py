@@ -77,31 +77,28 @@ class Reader:
             began = time.monotonic()
             try:
                 self._read()
-            except SourceUnavailableError as error:
-                self._break(str(error))
-                self._report(logging.WARNING, f"{error}; trying again until it is back")
-            except SedstreamError as error:
-                return self._break(str(error), final=True, failed=True)
-            except Exception as error:  # a fault of ours must not leave the source silently deaf
-                log.debug("%s failed", self.name, exc_info=True)
-                reason = f"unexpected {type(error).__name__}"
-                self._break(reason, final=not self.live, failed=not self.live)
-                if not self.live:
-                    return None
-                self._report(logging.ERROR, f"{reason}; trying again")
+            except Exception as error:  # even a fault of ours must not leave the source silently deaf
+                known = isinstance(error, SedstreamError)
+                reason = str(error) if known else f"unexpected {type(error).__name__}"
+                hopeless = not self.live or (known and not isinstance(error, SourceUnavailableError))
+                log.debug("%s: %s", self.name, reason, exc_info=not known)
+                self._break(reason, final=hopeless, failed=hopeless)
+                if hopeless:
+                    return
+                self._report(f"{reason}; trying again until it is back")
             else:
-                return self._break("", final=True)
+                self._break("", final=True)
+                return
             if time.monotonic() - began > STEADY_S:
                 retry_s = FIRST_RETRY_S
             self._stopping.wait(retry_s)
             retry_s = min(2 * retry_s, LAST_RETRY_S)
-        return None
 
-    def _report(self, level: int, text: str) -> None:
+    def _report(self, text: str) -> None:
         """A source that keeps failing gets a line every five minutes; its status always says why."""
         if time.monotonic() - self._logged > QUIET_LOG_S and not self._stopping.is_set():
             self._logged = time.monotonic()
-            log.log(level, "%s: %s", self.name, text)
+            log.warning("%s: %s", self.name, text)
 
     def _read(self) -> None:
         returning = math.isfinite(self._clock.epoch)
@@ -117,10 +114,8 @@ class Reader:
 
     def _take(self, block: Block, arrived: float) -> None:
         model, seconds = self.model, len(block.samples) / block.rate_hz
-        if self._conditioner and (self._conditioner.rate_hz, self._conditioner.step) != (
-            model.rate_hz,
-            model.step,
-        ):
+        cut_for = self._conditioner
+        if cut_for and (cut_for.rate_hz, cut_for.step) != (model.rate_hz, model.step):
             self._break("the model changed")
         if not self._conditioner:
             if self.live:  # the gap lasted as long as the clock says
@@ -134,11 +129,8 @@ class Reader:
         self._position_s += seconds
         self._clock.observe(self._position_s, arrived)
         if len(steps := self._conditioner.push(block)):
-            self._put(
-                Chunk(
-                    steps, model.rate_hz, self._start_s, self._conditioner.lag_s, self._clock.epoch, arrived
-                )
-            )
+            lag_s = self._conditioner.lag_s
+            self._put(Chunk(steps, model.rate_hz, self._start_s, lag_s, self._clock.epoch, arrived))
             self._start_s += steps.size / model.rate_hz
 
     def _break(self, reason: str, *, final: bool = False, failed: bool = False) -> None:
