@@ -193,7 +193,8 @@ def subscribe(
         connection = _Connection(context, address, Path(keys) if keys else None)
         follower = Follower(connection.ask, since, Path(cursor) if cursor else None)
         if not connection.messages.poll(round(1000 * PATIENCE_S)):
-            log.warning("nothing from %s yet (no daemon, or other keys); still waiting", address)
+            advice = "" if since is None else ". `subscribe --state-dir FOLDER` reads history with no daemon"
+            log.warning("nothing from %s yet (no daemon, or other keys); still waiting%s", address, advice)
         while True:
             message = connection.next_message()
             try:

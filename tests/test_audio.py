@@ -39,6 +39,7 @@ def fed(detector, audio, rate=RATE):
         ("a.wav", "-af pan=stereo|c0=c0|c1=-1*c0"),
         ("a.wav", "-af pan=hexadecagonal|c11=c0"),
         ("a.ogg", "-af pan=hexadecagonal|c11=c0"),
+        ("a.wav", "-metadata title=caf\udce9"),
         ("a.flac", "-ar 96000"),
         ("a.mp3", "-ar 44100 -ac 2"),
         ("a.m4a", "-ar 48000"),

@@ -161,7 +161,7 @@ def test_a_reader_of_stdout_that_stalls_or_leaves_does_not_stop_detection(listen
     stop(daemon)
 
 
-def test_a_terminal_gets_the_live_display(processes, odd_model_path):
+def test_a_terminal_gets_the_live_display_and_closing_it_ends_the_daemon(processes, odd_model_path):
     screen, terminal = pty.openpty()
     env = os.environ | {"TERM": "xterm", "COLUMNS": "120", "LINES": "30"}
     daemon = processes.sedstream(
@@ -176,9 +176,10 @@ def test_a_terminal_gets_the_live_display(processes, odd_model_path):
         )
     )
     assert b"\x1b[2J" not in shown
-    stop(daemon)
     os.close(screen)
     os.close(terminal)
+    daemon.send_signal(signal.SIGHUP)
+    assert daemon.wait(5) == 0
 
 
 def test_an_ipc_path_is_not_taken_over(listen, tmp_path_factory):

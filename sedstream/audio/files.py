@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -19,6 +20,8 @@ SUFFIXES = frozenset(
     )
     for suffix in kind.split()
 )
+# Before version 19, PyAV refuses a file whose tags are not UTF-8 unless told otherwise. 19 needs Python 3.12.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 BLOCK_SAMPLES = 1 << 17
 
 
@@ -68,7 +71,7 @@ def read_blocks(path: Path, block_samples: int = BLOCK_SAMPLES) -> Iterator[Bloc
             raise SedstreamError(f"{path}: the file is empty")
         # The protocol is pinned so that neither a file's name nor a playlist in it can name a URL.
         options = {"protocol_whitelist": "file"}
-        with av.open(f"file:{path}", options=options, metadata_errors="ignore") as container:
+        with av.open(f"file:{path}", options=options, **ANY_TAGS) as container:
             if not container.streams.audio:
                 raise SedstreamError(f"{path}: no audio track")
             for block in _regroup(_decode(container), block_samples):

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 import av
 
 from sedstream.audio.conditioner import Block, frame_samples
-from sedstream.audio.files import SUFFIXES
+from sedstream.audio.files import ANY_TAGS, SUFFIXES
 from sedstream.errors import SourceUnavailableError
 
 OPEN_S, STALL_S = 5.0, 2.5
@@ -23,7 +23,7 @@ _OPTIONS = {
 def network_blocks(url: str) -> Iterator[Block | None]:
     """The stream's first audio track, with None where its timestamps jump."""
     try:
-        with av.open(url, options=_OPTIONS, timeout=(OPEN_S, STALL_S), metadata_errors="ignore") as container:
+        with av.open(url, options=_OPTIONS, timeout=(OPEN_S, STALL_S), **ANY_TAGS) as container:
             if not container.streams.audio:
                 raise SourceUnavailableError("the stream has no audio track")
             # A file on a web server ends for good. Some cameras declare a length, but not under such a name.

@@ -1,6 +1,7 @@
 """The daemon: one loop that owns the engine and the sockets, fed by a thread for each source."""
 
 import logging
+import os
 import signal
 import socket
 import time
@@ -58,6 +59,7 @@ class Loop:
         self._bell_push.setblocking(False)
         self._stations: dict[Reader, Station] = {}
         self._stale = self.stopped = self.failed = False
+        self._terminals = list(filter(os.isatty, (1, 2)))
         self._reloading: Future[Plan] | None = None
 
     def run(self, attach: Callable[[Daemon, zmq.Context[Socket]], None]) -> None:
@@ -82,8 +84,11 @@ class Loop:
                 self._retire(station)
 
     def _on_signal(self, number: int, _: object) -> None:
-        self._stale |= number == signal.SIGHUP
-        self.stopped |= number != signal.SIGHUP
+        """SIGHUP means reload, unless our terminal has closed: nobody expects it to go on listening then."""
+        if number == signal.SIGHUP and all(map(os.isatty, self._terminals)):
+            self._stale = True
+        else:
+            self.stopped = True
 
     def _deliver(self, reader: Reader, item: Chunk | Break) -> None:
         self._inbox.append((reader, item))
