@@ -1,5 +1,6 @@
 """Streams and pipes that fail, as they do."""
 
+import gc
 import os
 import signal
 import socket
@@ -141,9 +142,11 @@ def test_200_drops_leak_nothing(http, model_path, tmp_path, monkeypatch, caplog)
         pages = int(Path("/proc/self/statm").read_text().split()[1])
         return [len(list(Path("/proc/self", part).iterdir())) for part in ("fd", "task")], pages * 4096
 
+    gc.freeze()  # as the daemon does
     source.start()
     (handles, memory), (later_handles, later_memory) = usage_after(20), usage_after(220)
     source.stop()
+    gc.unfreeze()
     assert later_handles == pytest.approx(handles, abs=3)
     assert later_memory - memory < 8e6
     assert len(caplog.records) <= 1

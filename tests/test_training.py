@@ -7,16 +7,18 @@ import pytest
 
 from kit import RATE, assert_matches, assert_refused, eventually, run, tones
 from sedstream import Detector, SedstreamError
+from sedstream.audio.demo import demo_scene
 from sedstream.audio.wav import write_wav
 from sedstream.events import completed
 from sedstream.modelfile import load_model
+from sedstream.outputs.clips import ClipStore
 from sedstream_train.annotations.folder import read_rows
 from sedstream_train.data.catalogue import Entry, catalogue
 from sedstream_train.data.split import split
 from sedstream_train.data.store import Sound
 from sedstream_train.data.takes import Span
 from sedstream_train.defaults import complete_config
-from sedstream_train.job import Job, train
+from sedstream_train.job import Job, train, train_folder
 from sedstream_train.settings import Data, read_config
 
 TINY = """
@@ -234,8 +236,6 @@ def test_synth_is_seeded_and_its_labels_are_true(clips, model_path, tmp_path):
 
 
 def test_teaching_adds_a_class_leaves_the_others_exactly_alone_and_can_be_repeated(clips, tmp_path):
-    from sedstream.audio.demo import demo_scene
-    from sedstream_train.job import train_folder
 
     (tmp_path / "more").mkdir()
     shutil.move(clips / "high", tmp_path / "more")
@@ -256,3 +256,15 @@ def test_teaching_adds_a_class_leaves_the_others_exactly_alone_and_can_be_repeat
     assert_matches(
         [e for e in heard(twice, tones(truth, 7)) if e.label in ("low", "high")], truth, tolerance=0.5
     )
+
+
+def test_a_clip_marked_wrong_stops_firing_and_the_rest_goes_on(tmp_path):
+    scene, store = demo_scene().samples[:, 0], ClipStore(tmp_path, 1, 1)
+    write_wav(clip := store.recent / "x.wav", scene[: 4 * RATE], RATE)
+    store.mark(clip, "")
+    taught = train_folder(
+        store.marked, tmp_path / "m", Job(tmp_path / "w", steps=400), load_model(with_bank=True)
+    )
+    assert [event.label for event in heard(taught, scene)] == ["smoke_alarm", "siren"]
+    with pytest.raises(SedstreamError, match="no labels"):
+        train_folder(store.marked, tmp_path / "n", Job(tmp_path / "w"))

@@ -11,7 +11,7 @@ SCORE = (("doorbell", 1.0, 3.0), ("smoke_alarm", 5.0, 4.0), ("siren", 10.5, 3.5)
 
 
 def demo_scene() -> Block:
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(3)
     scene = rng.normal(0, 0.002, round(LENGTH_S * RATE_HZ))
     for label, onset_s, longest_s in SCORE:
         sound = ALARMS[label](rng, RATE_HZ)[: round(longest_s * RATE_HZ)]

@@ -1,5 +1,6 @@
 """The daemon: one loop that owns the engine and the sockets, fed by a thread for each source."""
 
+import gc
 import logging
 import os
 import signal
@@ -76,6 +77,7 @@ class Loop:
             self._announcer = Announcer(settings.node, run, journal, publisher, self._listeners)
             attach(settings, sockets[0].context)
             self._announcer.close_leftovers()
+            gc.freeze()  # so that a collection looks only at what is new, and never delays a tick for long
             self._adopt(plan)
             notify("READY=1")
             self._turn(publisher)

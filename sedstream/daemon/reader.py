@@ -1,5 +1,6 @@
 """One thread for each source: it connects, conditions the audio, and reconnects."""
 
+import gc
 import logging
 import math
 import threading
@@ -89,6 +90,7 @@ class Reader:
             else:
                 self._break("", final=True)
                 return
+            gc.collect()  # FFmpeg's buffers hang in cycles that look too small for Python to hurry over
             if time.monotonic() - began > STEADY_S:
                 retry_s = FIRST_RETRY_S
             self._stopping.wait(retry_s)

@@ -13,7 +13,7 @@ import torch
 from sedstream.config import Table
 from sedstream.errors import SedstreamError
 from sedstream.modelfile import Model, save_model
-from sedstream_train.data.catalogue import Entry, catalogue, labels_of, seed_weak_classes
+from sedstream_train.data.catalogue import NO_LABELS, Entry, catalogue, labels_of, seed_weak_classes
 from sedstream_train.data.split import split
 from sedstream_train.data.store import Sound, decode_all
 from sedstream_train.data.supply import training_draw, validation_set
@@ -69,6 +69,8 @@ def train(
 ) -> Model:
     """`validate_on` replaces the usual split. `later` entries join in the second stage, as weak ones do."""
     torch.set_flush_denormal(True)
+    if not labels_of(entries):
+        raise SedstreamError(NO_LABELS)
     entries = seed_weak_classes(entries)
     config = complete_config(job.config, entries)
     model = config.model

@@ -17,6 +17,8 @@ from sedstream_train.data.takes import Span, merge_spans
 
 log = logging.getLogger(__name__)
 
+NO_LABELS = "found no labels; give a folder of clips for each class, or annotations"
+
 Role = Literal["clip", "other", "background", "recording", "weak"]
 
 
@@ -76,11 +78,9 @@ def catalogue(folder: Path) -> list[Entry]:
             len(unlabelled),
             unlabelled[0],
         )
-    if not (labels := labels_of(entries)):
-        raise SedstreamError(
-            f"{folder}: found no labels; give a folder of clips for each class, or annotations"
-        )
-    if len(labels) > MAX_CLASSES:
+    if not entries:
+        raise SedstreamError(f"{folder}: {NO_LABELS}")
+    if len(labels := labels_of(entries)) > MAX_CLASSES:
         raise SedstreamError(f"{folder}: found {len(labels)} classes, and a model may have {MAX_CLASSES}")
     if len({label.casefold() for label in labels}) < len(labels):
         twins = [
@@ -112,7 +112,7 @@ def seed_weak_classes(entries: list[Entry]) -> list[Entry]:
         for entry in entries
         if len(set(entry.tags)) == 1 and entry.tags[0] not in strong
     ]
-    if not strong and not clips:
+    if labels_of(entries) and not strong and not clips:
         raise SedstreamError(
             "weak labels need a start: give times for a few events, or recordings of one class"
         )
