@@ -19,7 +19,7 @@ from sedstream_train.synthesis.activity import find_activity
 
 RATES_HZ = (1_000, 2_000, 4_000, 8_000, 16_000, 24_000, 32_000, 48_000, 96_000, 192_000, 384_000)
 SURVEYED = 40  # files, at the least
-NEGLIGIBLE = 3e-3  # of a file's power may lie above its bandwidth
+NEGLIGIBLE = 0.02  # of a file's power may lie above its bandwidth
 FRAMES_AN_EVENT = 12  # of a short one
 FRAME_RANGE_S = (0.002, 0.04)
 
@@ -81,7 +81,7 @@ def suggest(entries: list[Entry], kind: str, rate_hz: int | None = None) -> Tabl
             lengths_s += [span.offset - span.onset for span in find_activity(audio, own_hz, "", 0.4)[0]]
     if not rates or not lengths_s:
         raise SedstreamError("none of the labelled audio could be read, or all of it is silent")
-    wanted_hz = min(2.1 * float(np.percentile(bandwidths, 85)), max(rates))
+    wanted_hz = min(2.1 * float(np.percentile(bandwidths, 75)), max(rates))
     rate_hz = rate_hz or next((rate for rate in RATES_HZ if rate >= wanted_hz), RATES_HZ[-1])
     short_s, typical_s = np.percentile(lengths_s, [25, 50]).tolist()
     frame_s = float(np.clip(short_s / FRAMES_AN_EVENT, *FRAME_RANGE_S))

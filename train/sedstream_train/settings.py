@@ -26,34 +26,32 @@ class Data(Settings, frozen=True):
 
 
 class Effects(Settings, frozen=True):
-    """How audio is varied each time that it is used."""
+    """How audio is varied each time that it is used. A run of hours can take more than these defaults."""
 
-    speed: Annotated[float, Meta(ge=0, le=0.5)] = 0.1
-    equaliser_db: Weight = 4.0
-    reverb: Fraction = 0.25
-    narrowband: Fraction = 0.1
+    speed: Annotated[float, Meta(ge=0, le=0.5)] = 0.05
+    equaliser_db: Weight = 2.0
+    reverb: Fraction = 0.1
+    narrowband: Fraction = 0.0
 
 
 class Recordings(Effects, frozen=True):
     """Annotated recordings are varied less: they already sound like the place that they come from."""
 
     speed: Annotated[float, Meta(ge=0, le=0.5)] = 0.03
-    equaliser_db: Weight = 2.0
     reverb: Fraction = 0.0
-    narrowband: Fraction = 0.0
     gain_db: Weight = 6.0
 
 
 class Scenes(Effects, frozen=True):
     """How scenes are mixed from a folder per class."""
 
-    snr_db: tuple[float, float] = (-8.0, 24.0)
+    snr_db: tuple[float, float] = (-10.0, 15.0)
     level_dbfs: tuple[float, float] = (-62.0, -18.0)  # of the background
-    pause_s: Seconds = 0.8  # the mean wait between clips
+    pause_s: Seconds = 0.4  # the mean wait between clips
     overlap: Fraction = 0.2  # the share of clips that start before the last one ends
-    other: Fraction = 0.3  # the share of clips that belong to no class
-    empty: Fraction = 0.08  # the share of scenes that are background alone
-    silent: Fraction = 0.12  # the share of scenes with no background
+    other: Fraction = 0.1  # the share of clips that belong to no class
+    empty: Fraction = 0.04  # the share of scenes that are background alone
+    silent: Fraction = 0.05  # the share of scenes with no background
     bridge_s: Seconds = 0.4  # a clip's quiet stretches shorter than this lie inside the event
     distractors: bool = True  # made-up sounds of no class, and made-up backgrounds
     events: Count | None = None  # exactly so many whole clips a scene, anywhere in it

@@ -33,7 +33,15 @@ from sedstream_train.teaching.bank import FRAMES, ROWS, embed, pack, unpack
 log = logging.getLogger(__name__)
 
 IGNORED = "\0other"  # stands for `other/` while scenes are mixed, so that its clips get spans
-SCENES: Table = {"scenes": {"snr_db": [0, 30], "other": 0.3, "speed": 0.12, "silent": 0.2, "bridge_s": 0.5}}
+SCENES: Table = {
+    "snr_db": [0, 30],
+    "pause_s": 0.8,
+    "other": 0.3,
+    "empty": 0.08,
+    "silent": 0.2,
+    "bridge_s": 0.5,
+}
+EFFECTS: Table = {"speed": 0.12, "equaliser_db": 4, "reverb": 0.25, "narrowband": 0.1}
 PASSES = 20  # of ROWS scenes each
 STEPS, BATCH = 1800, 256
 EDGE_S = 0.5  # after a sound, in which a high score is not held against it
@@ -56,7 +64,11 @@ def teach(
     if not isinstance(network, CrnnNetwork) or "model" in changes:
         raise SedstreamError("--from takes a CRNN, and keeps its `model` settings")
     bank = unpack(base.bank, network.width + network.gru.hidden_size)
-    config = check(merge(SCENES, changes) | {"model": to_builtins(header.architecture)}, Config, "the config")
+    config = check(
+        merge({"scenes": SCENES | EFFECTS}, changes) | {"model": to_builtins(header.architecture)},
+        Config,
+        "the config",
+    )
     entries = [
         dataclasses.replace(e, role="clip", label=IGNORED) if e.role == "other" else e for e in entries
     ]

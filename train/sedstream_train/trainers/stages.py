@@ -26,6 +26,9 @@ from sedstream_train.trainers.objective import Objective
 
 log = logging.getLogger(__name__)
 
+THREADS = torch.get_num_threads()
+SMALL = 400_000  # weights. Such a network gains less from one more core than the thread that mixes for it
+
 
 @dataclass(frozen=True)
 class Course:
@@ -49,6 +52,9 @@ class Course:
             itertools.islice(batches(np.random.default_rng(self.seed), draw, self.labels, config), 4)
         )
         network = new_network(config.model, len(self.labels), sample).to(self.device)
+
+        if sum(weight.numel() for weight in network.parameters()) < SMALL:
+            torch.set_num_threads(max(1, min(THREADS - 1, 4)))
 
         early = _share(budget, 1 - config.second.share) if second else budget
         sequence = config.optimiser.frames * config.model.hop
