@@ -12,16 +12,17 @@ from pathlib import Path
 
 import common  # noqa: F401
 import numpy as np
+from msgspec.structs import replace
 
 from kit import Processes, Subscriber, eventually, free_address, free_port, is_listening, pcm
-from sedstream import Detector
 from sedstream.audio.demo import demo_scene
 from sedstream.audio.wav import write_wav
+from sedstream.decoder import Rule
+from sedstream.modelfile import Model, load_model, save_model
 from servers import SoundServer, chromium
 
 SCENE = pcm(demo_scene().samples[:, 0])
 HOP_S, HOP_BYTES = 0.04, 1280
-BUSY = [f"--threshold={label}=0.02" for label in Detector.load().labels]  # for many events to time
 
 
 def family(process):
@@ -95,16 +96,17 @@ def latency(processes):
     processes.start("mosquitto", "-c", folder / "broker.conf")
     eventually(lambda: is_listening(broker))
     extras = "--web-bind", f"127.0.0.1:{web}", "--mqtt", f"mqtt://127.0.0.1:{broker}"
-    for title, more in (("one source", ()), ("with the dashboard open and MQTT on", extras)):
-        daemon, subscriber = start_daemon(
-            processes, "-", "--state-dir", folder / str(len(more)), *BUSY, *more
-        )
+    model = load_model()  # with rules that flicker, for many events to time
+    save_model(Model(replace(model.header, rules=(Rule(0.005, 0.005),) * 16), model.graph), folder / "busy")
+    cases = {"defaults": (), "journal on disk": ("--state-dir", folder), "dashboard open, MQTT on": extras}
+    for title, more in cases.items():
+        daemon, subscriber = start_daemon(processes, "-", "--model", folder / "busy", *more)
         subscriber.until(type="status")
         with ExitStack() as stack:
-            if more:
+            if more is extras:
                 stack.enter_context(chromium(folder / "browser")).get(f"http://127.0.0.1:{web}/")
                 time.sleep(3)
-            report(title, paced(subscriber, {"stdin": daemon.stdin.write}, 48))
+            report(title, paced(subscriber, {"stdin": daemon.stdin.write}, 24))
         daemon.kill()
 
 

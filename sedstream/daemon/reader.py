@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 MAX_QUEUED = 64  # chunks; then the reader waits
 FIRST_RETRY_S, LAST_RETRY_S = 0.25, 5.0
-STEADY_S = 10.0  # a connection that lasted this long was no failure
+STEADY_S = 10.0  # a connection that gave this much audio was no failure
 QUIET_LOG_S = 300.0
 
 
@@ -62,6 +62,7 @@ class Reader:
         self._clock = SourceClock()
         self._conditioner: Conditioner | None = None
         self._start_s = self._position_s = 0.0  # of the next chunk, and of the next block
+        self._heard_s = 0.0  # without the gaps
         self._logged = -math.inf
 
     def start(self) -> None:
@@ -75,7 +76,7 @@ class Reader:
     def _run(self) -> None:
         retry_s = FIRST_RETRY_S
         while not self._stopping.is_set():
-            began = time.monotonic()
+            heard_s = self._heard_s
             try:
                 self._read()
             except Exception as error:  # even a fault of ours must not leave the source silently deaf
@@ -91,7 +92,7 @@ class Reader:
                 self._break("", final=True)
                 return
             gc.collect()  # FFmpeg's buffers hang in cycles that look too small for Python to hurry over
-            if time.monotonic() - began > STEADY_S:
+            if self._heard_s - heard_s >= STEADY_S:
                 retry_s = FIRST_RETRY_S
             self._stopping.wait(retry_s)
             retry_s = min(2 * retry_s, LAST_RETRY_S)
@@ -129,6 +130,7 @@ class Reader:
                 raise problem(f"there is no channel {channel}, only {block.samples.shape[1]}")
             block = Block(block.samples[:, channel - 1 : channel], block.rate_hz)
         self._position_s += seconds
+        self._heard_s += seconds
         self._clock.observe(self._position_s, arrived)
         if len(steps := self._conditioner.push(block)):
             lag_s = self._conditioner.lag_s

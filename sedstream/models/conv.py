@@ -12,8 +12,9 @@ from sedstream.architecture import Block
 
 def extend(frames: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
     """Put a flat history in front of `frames`, and return that with the next history."""
-    seen = torch.cat([history.unflatten(1, (-1, *frames.shape[2:])), frames], dim=1)
-    return seen, seen[:, frames.shape[1] :].flatten(1)
+    past = history.unflatten(1, (-1, *frames.shape[2:]))
+    seen = torch.cat([past, frames], dim=1)
+    return seen, seen[:, -past.shape[1] :].flatten(1)
 
 
 class ConvBlock(nn.Module):

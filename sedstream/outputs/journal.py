@@ -63,7 +63,7 @@ class Journal:
     """A failing disk costs durability for a while, and never stops detection."""
 
     def __init__(self, folder: Path | None, run: str, keep_days: float, keep_mb: float) -> None:
-        self._run, self._last = run, 0
+        self._run, self._last, self._noted = run, 0, 0
         self._keep_s = keep_days * 86400
         self._keep_bytes = 1e6 * (keep_mb if folder else min(keep_mb, MEMORY_MB))
         self._unsaved: deque[tuple[EventMessage, float]] = deque(maxlen=MAX_UNSAVED)
@@ -95,7 +95,7 @@ class Journal:
         self._unsaved.extend((message, now) for message in messages)
         self._last = messages[-1].seq
         if not self._failing:
-            self._try_to_save({})
+            self._try_to_save(None)
 
     def maintain(self, heard_until: Mapping[str, float]) -> None:
         """Once a second: note how far the sources with open events have got, retry, and prune."""
@@ -103,7 +103,8 @@ class Journal:
             self._prune()
         except sqlite3.Error as error:
             log.debug("cannot prune the journal: %s", error)
-        if heard_until or self._failing:
+        if heard_until or self._failing or self._noted != self._last:
+            self._noted = self._last
             self._try_to_save(heard_until)
 
     def unfinished(self) -> list[tuple[EventMessage, float]]:
@@ -129,14 +130,16 @@ class Journal:
         (following,) = ask("SELECT run FROM runs WHERE number > ? ORDER BY number", [number]).fetchone() or [
             self._run
         ]
-        return Replay(run, events, last, following)
+        (newest,) = ask("SELECT max(seq) FROM events WHERE run = ?", [run]).fetchone()
+        return Replay(
+            run, events, max(last or 0, newest) if newest else last, following
+        )  # `last` lags by a second
 
     def close(self) -> None:
-        if self._unsaved:
-            self._try_to_save({})
+        self._try_to_save({})
         self._held.close()
 
-    def _try_to_save(self, heard_until: Mapping[str, float]) -> None:
+    def _try_to_save(self, heard_until: Mapping[str, float] | None) -> None:
         try:
             self._save(heard_until)
         except sqlite3.Error as error:
@@ -148,7 +151,7 @@ class Journal:
                 log.info("the journal is being written again")
             self._failing = False
 
-    def _save(self, heard_until: Mapping[str, float]) -> None:
+    def _save(self, heard_until: Mapping[str, float] | None) -> None:
         with self._database as database:
             for message, sent in self._unsaved:
                 body = msgspec.json.encode(message)
@@ -162,15 +165,16 @@ class Journal:
                     )
                 else:
                     database.execute("DELETE FROM unfinished WHERE id = ?", [message.id])
-            database.executemany(
-                "UPDATE unfinished SET heard_until = ? WHERE source = ?",
-                [(s, name) for name, s in heard_until.items()],
-            )
-            database.execute(
-                "INSERT INTO runs VALUES (NULL, :run, :last, :now) "
-                "ON CONFLICT (run) DO UPDATE SET last = :last, seen = :now",
-                {"run": self._run, "last": self._last, "now": time.time()},
-            )
+            if heard_until is not None:  # not on the way from a sound to its subscribers
+                database.executemany(
+                    "UPDATE unfinished SET heard_until = ? WHERE source = ?",
+                    [(s, name) for name, s in heard_until.items()],
+                )
+                database.execute(
+                    "INSERT INTO runs VALUES (NULL, :run, :last, :now) "
+                    "ON CONFLICT (run) DO UPDATE SET last = :last, seen = :now",
+                    {"run": self._run, "last": self._last, "now": time.time()},
+                )
         self._unsaved.clear()
 
     def _prune(self) -> None:

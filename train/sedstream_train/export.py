@@ -8,7 +8,7 @@ from collections.abc import Callable
 import onnx
 import torch
 from onnx import helper, numpy_helper
-from onnxscript import optimizer
+from onnxscript import ir, optimizer
 from torch import Tensor, nn
 from torch.export import Dim
 
@@ -60,6 +60,31 @@ def _encode(network: Network, hops: Tensor, history: Tensor) -> tuple[Tensor, ..
     return encoded.transpose(0, 1), features, history  # time first, for the scan
 
 
+def _fix_shapes(graph: ir.Graph) -> None:
+    """Spell each Reshape's target with ONNX's 0 (as the input) and -1 (the rest), where that can be done.
+
+    The exporter computes them at run time, in a quarter of all the nodes.
+    """
+    for node in list(graph):
+        source, result = node.inputs[0] if node.inputs else None, node.outputs[0]
+        if node.op_type == "Reshape" and source and source.shape and result.shape:
+            target = [
+                size
+                if isinstance(size, int)
+                else 0
+                if size.value and (size,) == source.shape[at : at + 1]
+                else -1
+                for at, size in enumerate(result.shape)
+            ]
+            if target.count(-1) <= 1:
+                shape = ir.Value(
+                    name=f"{result.name}/shape", const_value=ir.tensor(target, ir.DataType.INT64)
+                )
+                graph.register_initializer(shape)
+                node.replace_input_with(1, shape)
+                node.attributes.pop("allowzero", None)
+
+
 def _trace(half: _Half, example: dict[str, Tensor], outputs: list[str]) -> onnx.ModelProto:
     shapes = [dict.fromkeys(range(tensor.ndim - 1), Dim.DYNAMIC) for tensor in example.values()]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -78,6 +103,7 @@ def _trace(half: _Half, example: dict[str, Tensor], outputs: list[str]) -> onnx.
     optimizer.fold_constants(
         program.model, onnx_shape_inference=True, input_size_limit=1 << 30, output_size_limit=1 << 30
     )
+    _fix_shapes(program.model.graph)
     optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
     del model.graph.value_info[:], model.graph.metadata_props[:]
