@@ -53,7 +53,10 @@ def _load_key(path: Path, *, secret: bool) -> tuple[bytes, bytes | None]:
 def connect(client: Socket, address: str, keys: Path | None) -> Socket:
     """`keys` holds `server.key` and `client.key_secret`."""
     client.linger, client.rcvhwm, client.ipv6 = 0, QUEUE_MESSAGES, "[" in address
-    client.heartbeat_ivl, client.heartbeat_timeout = 5_000, 20_000  # notice a peer that lost power
+    # To notice a peer that lost power. ZeroMQ's own heartbeat aborts the process if it fires on a closed
+    # connection whose queue is full.
+    client.tcp_keepalive, client.tcp_keepalive_cnt = 1, 3
+    client.tcp_keepalive_idle = client.tcp_keepalive_intvl = 5
     if keys:
         client.curve_serverkey, _ = _load_key(keys / "server.key", secret=False)
         client.curve_publickey, client.curve_secretkey = _load_key(keys / "client.key_secret", secret=True)

@@ -14,6 +14,10 @@ import numpy as np
 import pytest
 import zmq
 
+os.environ.setdefault(
+    "OMP_NUM_THREADS", "1"
+)  # the networks are tiny, and idle threads spin on a busy machine
+
 RATE = 16_000
 PITCHES = {"high": 2_000, "low": 500}
 SEDSTREAM = [sys.executable, "-m", "sedstream"]
