@@ -1,10 +1,13 @@
 import json
 
+import numpy as np
 import pytest
 
 from kit import RATE, assert_refused, run, tones
 from sedstream.audio.wav import write_wav
 from sedstream_train.annotations.folder import read_rows
+from sedstream_train.data.takes import Span
+from sedstream_train.evaluation import counts
 from sedstream_train.evaluation.comparisons import from_events, read_reference
 from sedstream_train.evaluation.metrics import measure
 
@@ -29,6 +32,34 @@ def test_figures_worked_out_by_hand(tmp_path):
     assert figures["event"] == {"f1": 2 * 1 / (2 + 2), "er": 2 / 2}
     assert (figures["false_alarms_per_h"], figures["median_delay_s"]) == (100, 0.3)
     assert figures["classes"]["none"]["event"] == {"f1": 0, "er": 1}
+
+
+@pytest.mark.parametrize("segment_s", [0.01, 1.0, None], ids=["frame", "segment", "event"])
+def test_the_counts_are_those_of_sed_eval_on_whole_files(segment_s):
+    rng, labels = np.random.default_rng(0), ["a", "b", "c"]
+    onsets = np.sort(rng.uniform(1, 30, 60))
+    truth = [Span(on, on + rng.exponential(0.7), str(rng.choice(labels))) for on in onsets]
+    found = [
+        Span(on + shift, off + shift + rng.exponential(0.2), label if rng.random() < 0.7 else "a")
+        for on, off, label in truth
+        for shift in rng.normal(0, 0.15, rng.integers(3))
+    ]
+    if segment_s:
+        ours = counts.segment_counts([(truth, found)], segment_s)
+        meter = counts.SegmentBasedMetrics(labels, segment_s)
+    else:
+        ours = counts.event_counts([(truth, found)])
+        meter = counts.EventBasedMetrics(labels, t_collar=0.2, percentage_of_length=0.5)
+    meter.evaluate(
+        *(
+            [{"onset": on, "offset": off, "event_label": c} for on, off, c in s]
+            for s in (truth, sorted(found))
+        )
+    )
+    assert ours[None]["S" if segment_s else "Nsubs"] > 0
+    for label, theirs in ({None: meter.overall} | meter.class_wise).items():
+        for name in theirs.keys() & {"Ntp", "Nref", "Nsys", "S", "Nsubs"}:
+            assert ours[label][name] == theirs[name]
 
 
 def test_no_detections_give_0_and_not_nan(tmp_path):

@@ -36,6 +36,13 @@ class Comparison(NamedTuple):
             for on, off, label in crop_spans(self.entry.spans, *self.entry.stretch)
         ]
 
+    @property
+    def sides(self) -> tuple[list[Span], list[Span]]:
+        """The true events and those found, in time from the start of the stretch."""
+        start_s = self.entry.stretch[0]
+        found = [Span(e.onset - start_s, (e.offset or 0) - start_s, e.label) for e in self.found]
+        return crop_spans(self.entry.spans, *self.entry.stretch), found
+
 
 def read_reference(path: Path) -> list[Entry]:
     """A table's recordings are looked for under its folder, then that folder's parent's `audio`."""
