@@ -63,7 +63,8 @@ def feedback(work):
 def weak(work):
     experiment("BLSTM", work, "weak", AUDIO / "office")
     variants = [f"--variant={name}" for name in ("ii", "ii-longer", "iii")]
-    experiment("CRNN", work, "weak", AUDIO / "office", "--set=model.kind=crnn", *variants)
+    crnn = "--set=model.kind=crnn", "--set=model.feedback=binary"
+    experiment("CRNN", work, "weak", AUDIO / "office", *crnn, *variants)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,3 @@
-import os
 import time
 from pathlib import Path
 from typing import Literal
@@ -61,10 +60,5 @@ def command(
     from sedstream_train.job import Job, train_folder
 
     work = output.with_name(f"{output.name}.sedstream-work")
-    model = train_folder(
-        data, output, Job(work, table, minutes, steps, seed, resolve_device(device), resume, started), taught
-    )
-    if curves and os.environ.get("RANK", "0") == "0":
-        from sedstream_train.evaluation.plots import plot_curves
-
-        plot_curves(model.header.training["curves"], curves)
+    job = Job(work, table, minutes, steps, seed, resolve_device(device), resume, started)
+    train_folder(data, output, job, taught, curves)

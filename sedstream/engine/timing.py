@@ -1,6 +1,5 @@
 """How fast an engine runs on this machine."""
 
-import itertools
 import time
 
 import numpy as np
@@ -17,14 +16,10 @@ def time_ticks(engine: Engine, streams: int, audio: Samples, seconds: float) -> 
     step = engine.architecture.step
     steps, slots = np.resize(audio, (-(-len(audio) // step), 1, step)), np.arange(streams)
     times_s: list[float] = []
-    spent_s = 0.0
-    for tick in itertools.count(-WARM_UP):
-        heard = steps[(tick + STAGGER * slots) % len(steps)]
+    end = time.perf_counter() + seconds
+    while len(times_s) < 2 * WARM_UP or time.perf_counter() < end:
+        heard = steps[(len(times_s) + STAGGER * slots) % len(steps)]
         began = time.perf_counter()
         engine.step(slots, heard)
-        if tick >= 0:
-            times_s.append(time.perf_counter() - began)
-            spent_s += times_s[-1]
-        if spent_s >= seconds and tick >= WARM_UP:
-            break
-    return times_s
+        times_s.append(time.perf_counter() - began)
+    return times_s[WARM_UP:]

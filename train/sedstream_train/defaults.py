@@ -108,4 +108,7 @@ def complete_config(table: Table, entries: list[Entry]) -> Config:
     if given.features.window and (given.blocks if given.kind == "crnn" else given.chunk):
         return check(merge({"model": {"kind": given.kind}}, table), Config, "the config")
     own_shape = given.kind != "crnn" or bool(table.get("model", {}).keys() & {"features", "blocks"})
-    return check(merge(suggest(entries, given, own_shape=own_shape), table), Config, "the config")
+    suggested = suggest(entries, given, own_shape=own_shape)
+    if given.kind == "crnn" and not any(entry.role == "recording" for entry in entries):
+        suggested["model"]["feedback"] = "none"  # mixed scenes have no order to learn
+    return check(merge(suggested, table), Config, "the config")

@@ -112,21 +112,28 @@ def _trace(half: _Half, example: dict[str, Tensor], outputs: list[str]) -> onnx.
     return model
 
 
-def export_step(network: Network) -> onnx.ModelProto:
+def _encoder_of(model: Model) -> onnx.ModelProto:
+    step = onnx.load_from_string(model.graph)
+    del step.graph.node[-1]  # the Scan
+    return step
+
+
+def export_step(network: Network, base: Model | None = None) -> onnx.ModelProto:
     """The graph `(audio, history, memory) -> (scores, features, next_history, next_memory)`.
 
     Audio is (streams, steps, step), and scores are (steps, streams, frames of a step * classes).
+    A `base` has this network's very `encode`, the half that is slow to trace.
     """
     network = copy.deepcopy(network)
     for name, module in list(network.named_modules()):
         if isinstance(module, nn.LSTM):
             network.set_submodule(name, _OnnxLstm(module))
+        elif isinstance(module, nn.Hardtanh):
+            module.inplace = False  # which the exporter would take apart and put together again, slowly
     history, memory = network.fresh_state(2)
-    model = _trace(
-        _Half(network, _encode),
-        {"audio": torch.zeros(2, 3, network.architecture.step), "history": history},
-        ["encoded", "features", "next_history"],
-    )
+    example = {"audio": torch.zeros(2, 3, network.architecture.step), "history": history}
+    outputs = ["encoded", "features", "next_history"]
+    model = _encoder_of(base) if base else _trace(_Half(network, _encode), example, outputs)
     recur = _trace(
         _Half(network, type(network).recur),
         {"frame": torch.zeros(2, network.width), "memory": memory},
@@ -158,9 +165,14 @@ def export_step(network: Network) -> onnx.ModelProto:
 
 
 def to_model(
-    network: Network, labels: tuple[str, ...], rules: tuple[Rule, ...], training: Table, bank: bytes = b""
+    network: Network,
+    labels: tuple[str, ...],
+    rules: tuple[Rule, ...],
+    training: Table,
+    bank: bytes = b"",
+    base: Model | None = None,
 ) -> Model:
-    step = export_step(network.cpu())
+    step = export_step(network.cpu(), base)
     graph = step.SerializeToString()
     weights = {
         name: tensor.numpy() for name, tensor in network.state_dict().items() if tensor.is_floating_point()

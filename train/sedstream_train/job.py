@@ -33,8 +33,8 @@ from sedstream_train.trainers.stages import Course
 log = logging.getLogger(__name__)
 
 DEFAULT_MINUTES = 10.0
-EXPORT_S, EXPORT_LAYER_S = 7.0, 1.3  # kept back from a time budget, with...
-TUNING_SHARE = 0.005  # ...this share of the validation audio's length
+# Kept back from a time budget: seconds to export, more for each layer, and a share of the validation audio.
+EXPORT_S, EXPORT_LAYER_S, TUNING_SHARE = 7.0, 0.8, 0.005
 MAX_WEAK_S = 120.0  # a weakly labelled recording is one sequence
 
 
@@ -50,7 +50,9 @@ class Job:
     started: float = field(default_factory=time.monotonic)
 
 
-def train_folder(data: Path, output: Path, job: Job, base: Model | None = None) -> Model:
+def train_folder(
+    data: Path, output: Path, job: Job, base: Model | None = None, curves: Path | None = None
+) -> Model:
     """The work folder is kept until the model is written, so that a killed run can resume."""
     with team.joined(job.device):
         if team.rank():
@@ -64,6 +66,10 @@ def train_folder(data: Path, output: Path, job: Job, base: Model | None = None) 
             model = train(catalogue(data), job)
         team.from_leader(lambda: save_model(model, output))
         team.in_turn(lambda: shutil.rmtree(job.work, ignore_errors=True))
+        if curves and not team.rank():
+            from sedstream_train.evaluation.plots import plot_curves  # matplotlib takes a while
+
+            plot_curves(model.header.training["curves"], curves)
     if not base:
         show_result(model)
     log.info("wrote %s; try it with: sedstream listen --model %s", output, output)
@@ -106,11 +112,14 @@ def train(
     with progress_display() as report:
         course = Course(config, labels, validation, job.work, job.seed, job.device, job.resume, report)
         stages = course.run(first, draw, second, _budget(job, config, reserve_s))
-    rules, figures = tune(score_takes(stages[-1].best, takes), validation, labels, model.hop_s, config.tuning)
-    bank = fill_bank(stages[-1].best, draw, config.bank)
-    return to_model(
-        stages[-1].best, labels, rules, _record(job, config, stages) | {"validation": figures}, bank
-    )
+
+    def finish() -> Model:
+        network = stages[-1].best
+        rules, figures = tune(score_takes(network, takes), validation, labels, model.hop_s, config.tuning)
+        record = _record(job, config, stages) | {"validation": figures}
+        return to_model(network, labels, rules, record, fill_bank(network, draw, config.bank))
+
+    return team.from_leader(finish)
 
 
 def _budget(job: Job, config: Config, reserve_s: float) -> Budget | None:

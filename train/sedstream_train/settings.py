@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from sedstream.architecture import Architecture
+from sedstream.architecture import Architecture, Crnn
 from sedstream.audio.alarms import ALARMS
 from sedstream.config import Fraction, Seconds, Settings, Table, check, merge, parse_assignment, read_toml
 from sedstream.errors import SedstreamError
@@ -165,7 +165,7 @@ class Config(Settings, frozen=True):
     def __post_init__(self) -> None:
         if self.optimiser.frames % self.model.step_frames:
             raise ValueError("optimiser.frames must be a multiple of model.chunk")
-        if self.start.blocks > len(getattr(self.model, "blocks", ())):
+        if self.start.blocks > (len(self.model.blocks) if isinstance(self.model, Crnn) else 0):
             raise ValueError("start.blocks exceeds the model's blocks")
 
     @property

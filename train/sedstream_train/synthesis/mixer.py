@@ -50,6 +50,10 @@ class Mixer:
                 if rms:
                     self.clips[sound.entry.label].append((sound, spans, rms))
         self.labels = sorted(self.clips.keys() - {""})
+        # What is made up in place of a clip, and how often. Each is tried in turn.
+        self._makers = {label: [(ALARMS[label], share)] for label, share in settings.synthetic.items()}
+        share = MADE_UP_OTHER * settings.distractors if "" in self.clips else 1.0
+        self._makers[""] = [(bells, settings.bells), (distractor, share)]
         self._background_chances = _chances(self.backgrounds, collection)
         self._chances = {
             label: _chances([clip[0] for clip in clips], collection) for label, clips in self.clips.items()
@@ -116,16 +120,11 @@ class Mixer:
             if has_other and rng.random() < self.settings.other
             else self.labels[rng.integers(len(self.labels))]
         )
-        made_up = (
-            self.settings.synthetic.get(label, 0.0) if label else MADE_UP_OTHER * self.settings.distractors
-        )
-        ringing = not label and self.settings.bells and rng.random() < self.settings.bells
-        if ringing or label not in self.clips or rng.random() < made_up:
-            audio = (bells if ringing else ALARMS.get(label, distractor))(rng, self.rate_hz).astype(
-                np.float32
-            )
-            spans, rms = find_activity(audio, self.rate_hz, label, self.settings.bridge_s)
-            return Clip(audio, spans, rms or 1.0)
+        for make, share in self._makers.get(label, ()):
+            if rng.random() < share:
+                audio = make(rng, self.rate_hz).astype(np.float32)
+                spans, rms = find_activity(audio, self.rate_hz, label, self.settings.bridge_s)
+                return Clip(audio, spans, rms or 1.0)
         sound, spans, rms = self.clips[label][rng.choice(len(self.clips[label]), p=self._chances[label])]
         length_s = MAX_CLIP_S * (1 if self.settings.events else rng.uniform(0.4, 1))
         first = spans[0] if spans[-1].offset - spans[0].onset <= length_s else spans[rng.integers(len(spans))]

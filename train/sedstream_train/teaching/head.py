@@ -12,6 +12,8 @@ from sedstream.models.crnn import CrnnNetwork
 
 BATCH = 256
 NOISE = 0.7  # in deviations of the bank
+SOUNDING, MISTAKEN = 16, 32  # frames a step: of each class, and of the bank's worst
+REVIEW, MISTAKES = 100, 300  # every so many steps, so many of the bank's frames a class are found worst
 
 
 class Lessons(NamedTuple):
@@ -33,32 +35,55 @@ def with_head(network: CrnnNetwork, classes: int) -> CrnnNetwork:
     return pupil
 
 
-def fit(pupil: CrnnNetwork, pools: list[Lessons], changed: Tensor, steps: int) -> None:
-    """Each step draws as many frames from each pool. Noise stands in for the clips that the user lacks."""
+def _draw(pool: Lessons, groups: list[Tensor], each: int) -> Lessons:
+    """BATCH frames: `each` from every group of rows, up to half of them, and the rest from all."""
+    chosen = [groups[at] for at in torch.randperm(len(groups))[: BATCH // 2 // each]]
+    rows = [group[torch.randint(len(group), (each,))] for group in chosen]
+    rows.append(torch.randint(len(pool.targets), (BATCH - each * len(rows),)))
+    return Lessons(*(part[torch.cat(rows)] for part in pool))
+
+
+def fit(
+    pupil: CrnnNetwork, scenes: Lessons, bank: Lessons, ignored: list[Lessons], changed: Tensor, steps: int
+) -> None:
+    """Each step draws as many frames from the scenes, the bank and whatever is to be ignored.
+
+    A brief sound fills few frames, and few of the bank's resemble it, so some of both are always drawn.
+    Noise stands in for the clips that the user lacks.
+    """
     first, last = pupil.taught[0], pupil.taught[2]
     assert isinstance(first, nn.Linear)
     assert isinstance(last, nn.Linear)
-    deviation, centre = torch.std_mean(pools[1].embeddings, dim=0)
+    deviation, centre = torch.std_mean(bank.embeddings, dim=0)
     deviation = deviation + 0.1 * deviation.mean()
+    old = pupil.classifier.out_features
     nn.init.zeros_(last.weight)
     nn.init.zeros_(last.bias)  # and the rows of unchanged classes get no gradient, so they stay zero
     with torch.no_grad():
-        last.bias[pupil.classifier.out_features :] = -4.0
+        last.bias[old:] = -4.0
+
+    def logits(embeddings: Tensor, noise: float) -> Tensor:
+        own = nn.functional.pad(
+            pupil.classifier(embeddings[:, pupil.width :]).detach(), (0, len(changed) - old)
+        )
+        noisy = (embeddings - centre) / deviation + noise * torch.randn_like(embeddings)
+        return (own + pupil.taught(noisy))[:, changed]
+
     optimiser = torch.optim.AdamW(pupil.taught.parameters(), 2e-3, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-    for _ in range(steps):
-        picks = [torch.randint(len(pool.targets), (BATCH,)) for pool in pools]
-        embeddings, targets, weights = joined(
-            [Lessons(*(part[rows] for part in pool)) for pool, rows in zip(pools, picks, strict=True)]
-        )
-        own = nn.functional.pad(
-            pupil.classifier(embeddings[:, pupil.width :]).detach(),
-            (0, len(changed) - pupil.classifier.out_features),
-        )
-        noisy = (embeddings - centre) / deviation + NOISE * torch.randn_like(embeddings)
-        logits = own + pupil.taught(noisy)
+    sounding = [
+        own.nonzero()[:, 0] for own in ((scenes.targets == 1) * scenes.weights).T[changed] if own.any()
+    ]
+    mistaken: list[Tensor] = []
+    for step in range(1, steps + 1):
+        if step % REVIEW == 0:
+            with torch.no_grad():
+                excess = logits(bank.embeddings, 0).sigmoid() - bank.targets[:, changed]
+            mistaken = [excess.topk(min(MISTAKES, len(excess)), dim=0).indices.flatten()]
+        draws = [_draw(scenes, sounding, SOUNDING), _draw(bank, mistaken, MISTAKEN)]
+        embeddings, targets, weights = joined(draws + [_draw(pool, [], 1) for pool in ignored])
         optimiser.zero_grad()
-        cross_entropy(logits[:, changed], targets[:, changed], weights[:, changed]).backward()
+        cross_entropy(logits(embeddings, NOISE), targets[:, changed], weights[:, changed]).backward()
         optimiser.step()
         schedule.step()
     with torch.no_grad():  # fold the normalisation into the first layer

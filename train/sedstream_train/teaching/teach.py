@@ -26,7 +26,7 @@ from sedstream_train.data.supply import training_draw
 from sedstream_train.data.takes import Span, Take, piano_roll
 from sedstream_train.export import to_model
 from sedstream_train.settings import Config
-from sedstream_train.teaching.bank import FRAMES, ROWS, embed, pack, unpack
+from sedstream_train.teaching.bank import embed, pack, unpack
 from sedstream_train.teaching.head import Lessons, fit, joined, with_head
 
 log = logging.getLogger(__name__)
@@ -41,12 +41,14 @@ SCENES: Table = {
     "bridge_s": 0.5,
 }
 EFFECTS: Table = {"speed": 0.12, "equaliser_db": 4, "reverb": 0.25, "narrowband": 0.1}
-PASSES = 20  # of ROWS scenes each
-STEPS = 1800
+PASSES, ROWS, SCENE_S = 20, 64, 3.2  # short scenes, so that many a sound comes first in its stream
+IGNORED_S = 16.0  # of one take
+STEPS = 700
+REACTION_S = 0.08  # a network needs so much of a sound before its embedding shows it
 EDGE_S = 0.5  # after a sound, in which a high score is not held against it
 NEGATIVE_WEIGHT = 8.0  # of the bank: in use, nearly all frames are like it
 REMEMBERED = 1500  # frames added to the bank, so that the model can be taught again
-NEW_RULE = Rule(threshold=0.4, release=0.2, min_gap_s=1.0, lead_s=0.08)
+NEW_RULE = Rule(threshold=0.4, release=0.2, min_gap_s=1.0, lead_s=0.16)
 SURE_SHARE, LONGEST_SURE_S = 0.15, 0.32  # a new class must last for this share of its usual length
 
 
@@ -58,7 +60,8 @@ def teach(
         raise SedstreamError("--from takes a CRNN, and keeps its `model` settings")
     bank = unpack(base.bank, network.width + network.gru.hidden_size)
     config = check(
-        merge({"scenes": SCENES | EFFECTS}, changes) | {"model": to_builtins(header.architecture)},
+        merge({"scenes": SCENES | EFFECTS | {"backgrounds": EFFECTS}}, changes)
+        | {"model": to_builtins(header.architecture)},
         Config,
         "the config",
     )
@@ -76,23 +79,19 @@ def teach(
 
     torch.manual_seed(seed)
     rng, draw = np.random.default_rng(seed), training_draw(sounds, config)
-    samples = FRAMES * config.model.hop
+    samples = round(SCENE_S * config.model.rate_hz)
     mixed = [_lessons(network, [draw(rng, samples) for _ in range(ROWS)], labels) for _ in range(PASSES)]
     whole = [
         _lessons(network, [take], labels)
         for sound in sounds
         if sound.entry.label == IGNORED
-        for take in _ignored_takes(sound, samples)
+        for take in _ignored_takes(sound)
     ]
     kept = _kept(network, bank, len(labels))
-    pools = [
-        joined(mixed),
-        Lessons(bank, kept, torch.full_like(kept, NEGATIVE_WEIGHT)),
-        *([joined(whole)] if whole else []),
-    ]
+    scenes, ignored = joined(mixed), [joined(whole)] if whole else []
 
     changed = torch.tensor([label in named for label in labels])
-    for pool in pools[::2]:  # and what fires where the user says that it should not
+    for pool in (scenes, *ignored):  # and what fires where the user says that it should not
         changed |= (_kept(network, pool.embeddings, len(labels)) - pool.targets > 0.5).any(0)
     if network.architecture.taught:
         changed[: network.classes] |= network.taught[2].weight.any(1)  # type: ignore[operator]
@@ -100,16 +99,17 @@ def teach(
         raise SedstreamError("nothing to learn: the model is already silent on all of `other`")
     log.info("teaching %s", ", ".join(label for label, chosen in zip(labels, changed, strict=True) if chosen))
     pupil = with_head(network, len(labels))
-    fit(pupil, pools, changed, steps or STEPS)
+    negatives = Lessons(bank, kept, torch.full_like(kept, NEGATIVE_WEIGHT))
+    fit(pupil, scenes, negatives, ignored, changed, steps or STEPS)
 
     own = joined(mixed + whole).embeddings
     remembered = pack(torch.cat([bank, own[torch.randperm(len(own))[:REMEMBERED]]]))
     taught = {
         label: sum(label in sound.entry.labels for sound in sounds) for label in named if label != IGNORED
     }
-    new = pools[0].targets.T[len(header.labels) :]
+    new = scenes.targets.T[len(header.labels) :]
     rules = header.rules + tuple(_new_rule(truth, config.model.hop_s) for truth in new)
-    return to_model(pupil, labels, rules, header.training | {"taught": taught}, remembered)
+    return to_model(pupil, labels, rules, header.training | {"taught": taught}, remembered, base)
 
 
 def _new_rule(truth: Tensor, hop_s: float) -> Rule:
@@ -117,8 +117,9 @@ def _new_rule(truth: Tensor, hop_s: float) -> Rule:
     return structs.replace(NEW_RULE, min_duration_s=round(min(SURE_SHARE * usual_s, LONGEST_SURE_S), 3))
 
 
-def _ignored_takes(sound: Sound, samples: int) -> list[Take]:
+def _ignored_takes(sound: Sound) -> list[Take]:
     """A clip as it is, all of it: what set the model off may be quieter than the rest."""
+    samples = round(IGNORED_S * sound.rate_hz)
     parts = [sound.part(start, samples) for start in range(0, sound.length, samples)]
     return [Take(part.read(), [Span(0, part.seconds, IGNORED)]) for part in parts]
 
@@ -137,13 +138,14 @@ def _lessons(network: CrnnNetwork, takes: list[Take], labels: tuple[str, ...]) -
     )
     embeddings = embed(network, audio)[:, model.lookahead :].flatten(0, 1)
 
-    def roll(extra_s: float) -> Tensor:
-        spans = [[span._replace(offset=span.offset + extra_s) for span in take.spans] for take in takes]
+    def roll(onset_s: float, offset_s: float) -> Tensor:
+        spans = [[Span(on + onset_s, off + offset_s, label) for on, off, label in t.spans] for t in takes]
         return torch.from_numpy(
             np.concatenate([piano_roll(own, (*labels, IGNORED), frames, model.hop_s) for own in spans])
         )
 
-    truth, near = roll(0.0)[:, :-1], roll(EDGE_S)
+    late_s = max(0.0, REACTION_S - model.lookahead * model.hop_s)
+    truth, near = roll(late_s, late_s)[:, :-1], roll(0.0, EDGE_S)
     targets = _kept(network, embeddings, len(labels))
     targets[near[:, :old].any(1) | near[:, -1], :old] = 0  # the user has said what this is
     return Lessons(embeddings, targets.masked_fill(truth, 1), (truth | ~near[:, :-1]).float())

@@ -14,6 +14,7 @@ from sedstream.drafts import draft_of
 from sedstream.errors import SedstreamError
 from sedstream.models.network import Network
 from sedstream_train.trainers import team
+from sedstream_train.trainers.network import started_blocks
 from sedstream_train.trainers.objective import Objective
 from sedstream_train.trainers.optimisers import Updater
 from sedstream_train.trainers.sampling import truth_chance
@@ -38,7 +39,9 @@ class Trainer:
     def __init__(self, objective: Objective, steps_an_epoch: int, checkpoint: Path) -> None:
         self.objective, self.settings = objective, objective.config.optimiser
         self.steps_an_epoch, self.checkpoint = steps_an_epoch, checkpoint
-        self.updater = Updater(objective, objective.config)
+        self.updater = Updater(
+            objective, started_blocks(objective.network, objective.config), objective.config
+        )
         device = objective.carried.memory.device  # `to` packs a copied RNN's weights for cuDNN again
         self.average, self.best = (copy.deepcopy(objective.network).to(device) for _ in range(2))
         self.step, self.progress = 0, 0.0

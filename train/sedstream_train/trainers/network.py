@@ -10,6 +10,7 @@ from sedstream.errors import SedstreamError
 from sedstream.modelfile import load_model
 from sedstream.models import build_network
 from sedstream.models.crnn import CrnnNetwork
+from sedstream.models.frontend import FrontEnd
 from sedstream.models.network import Network
 from sedstream_train.data.batches import Batch
 from sedstream_train.settings import Config
@@ -32,26 +33,31 @@ def mel_filters(features: Features) -> torch.Tensor:
     return torch.from_numpy(np.ascontiguousarray(filters.T))
 
 
+def started_blocks(network: Network, config: Config) -> torch.nn.Module:
+    return network.layers[: config.start.blocks] if isinstance(network, CrnnNetwork) else torch.nn.Identity()
+
+
 @torch.no_grad()
 def new_network(config: Config, classes: int, sample: list[Batch]) -> Network:
-    architecture = config.model
-    network = build_network(architecture, classes)
-    front_end = network.front_end
-    front_end.filters.copy_(mel_filters(architecture.features))
+    network, start = build_network(config.model, classes), config.start
+    share = torch.cat([batch.truth for batch in sample]).mean()
+    network.classifier.bias.fill_(share.clamp(0.01, 0.5).logit())  # starts out as silent as the data
+    network.front_end.filters.copy_(mel_filters(config.model.features))
     audio = torch.cat([batch.audio for batch in sample])
+    if not (start.blocks and isinstance(network, CrnnNetwork)):
+        _standardise(network.front_end, audio)
+    elif start.model:
+        _copy_blocks(network, load_network(load_model(start.model)), start.blocks)
+    else:
+        graft(network, Teacher(config), start.blocks, audio)
+    return network
+
+
+def _standardise(front_end: FrontEnd, audio: torch.Tensor) -> None:
     log_mel, _ = front_end(audio, audio.new_zeros(len(audio), front_end.history_size))
     deviation, mean = torch.std_mean(log_mel, dim=(0, 1))
     front_end.mean.copy_(mean)
     front_end.deviation.copy_(deviation.clamp(min=0.1))
-    share = torch.cat([batch.truth for batch in sample]).mean()
-    network.classifier.bias.fill_(share.clamp(0.01, 0.5).logit())  # starts out as silent as the data
-    if config.start.blocks:
-        assert isinstance(network, CrnnNetwork)
-        if config.start.model:
-            _copy_blocks(network, load_network(load_model(config.start.model)), config.start.blocks)
-        else:
-            graft(network, Teacher(config), config.start.blocks, audio)
-    return network
 
 
 def _copy_blocks(network: CrnnNetwork, donor: Network, count: int) -> None:

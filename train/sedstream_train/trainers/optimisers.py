@@ -49,11 +49,11 @@ class Muon(torch.optim.Optimizer):
 class Updater:
     """Clips the gradients, sets the learning rate for this point of the budget, and steps."""
 
-    def __init__(self, network: nn.Module, config: Config) -> None:
+    def __init__(self, network: nn.Module, started: nn.Module, config: Config) -> None:
+        """`started` is the part of `network` that had a head start."""
         self.network, self.settings = network, (settings := config.optimiser)
-        weights = dict(network.named_parameters())
-        blocks = tuple(f"network.layers.{depth}." for depth in range(config.start.blocks))
-        started = [weights.pop(name) for name in list(weights) if name.startswith(blocks)]
+        slow = set(started.parameters())
+        weights = {name: weight for name, weight in network.named_parameters() if weight not in slow}
         inner = {
             name: weight
             for name, weight in weights.items()
@@ -63,7 +63,7 @@ class Updater:
             and "classifier" not in name
         }
         rest = [weight for name, weight in weights.items() if name not in inner]
-        groups: list[Table] = [{"params": rest}, {"params": started, "share": config.start.rate}]
+        groups: list[Table] = [{"params": rest}, {"params": started.parameters(), "share": config.start.rate}]
         self.optimisers: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(
                 groups, settings.learning_rate, weight_decay=0 if inner else settings.weight_decay
