@@ -12,7 +12,7 @@ import zmq
 
 from sedstream.follower import Follower, Lost, Numbered
 from sedstream.messages import DEFAULT_ADDRESS, EventMessage, Replay, ReplayRequest, StatusMessage
-from sedstream.transport import QUEUE_MESSAGES, Socket, connect, replay_address
+from sedstream.transport import QUEUE_MESSAGES, Socket, connect, hang_up, replay_address
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +27,7 @@ class _UnansweredError(Exception):
 
 
 def _redial(socket: Socket, address: str) -> None:
-    """ZeroMQ reconnects by itself after anything but a refused handshake, such as one with the wrong keys."""
-    with suppress(zmq.ZMQError):  # it may have forgotten the address
-        socket.disconnect(address)
+    hang_up(socket, address)
     socket.connect(address)
 
 

@@ -1,17 +1,29 @@
-"""Making CURVE keys for a daemon and its clients."""
+"""The CURVE keys of a daemon and its clients, in files. `zmq.auth` is slow to import, so each use does it."""
 
 import os
 import re
 import shutil
 from pathlib import Path
 
-from zmq.auth import create_certificates
-
 from sedstream.errors import SedstreamError
+
+
+def load_key(path: Path, *, secret: bool) -> tuple[bytes, bytes | None]:
+    from zmq.auth import load_certificate
+
+    try:
+        keys = load_certificate(path)
+    except (OSError, ValueError) as error:
+        raise SedstreamError(f"{path}: no readable key; `sedstream keygen` makes them") from error
+    if any(key is None or len(key) != 40 for key in keys[: 1 + secret]):
+        raise SedstreamError(f"{path}: the key is damaged")
+    return keys
 
 
 def make_keys(folder: Path, clients: tuple[str, ...]) -> list[Path]:
     """Make `server/` if it is new, and a folder for each client. No key is ever overwritten."""
+    from zmq.auth import create_certificates
+
     for name in clients:
         if not re.fullmatch(r"\w[\w-]*", name) or name == "server":
             raise SedstreamError(f"{name!r} cannot name a client: use letters, digits, - and _")

@@ -1,16 +1,17 @@
-"""ZeroMQ addresses, CURVE keys and binding, as the daemon, the relay and the client share them."""
+"""ZeroMQ addresses, connecting and binding, as the daemon, the relay and the client share them."""
 
 import errno
 import ipaddress
 import re
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import zmq
 
 from sedstream.errors import SedstreamError
+from sedstream.keys import load_key
 
 INSIDE = "inproc://messages"  # for subscribers in the daemon's own process
 LINGER_MS = 500
@@ -38,18 +39,6 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def _load_key(path: Path, *, secret: bool) -> tuple[bytes, bytes | None]:
-    from zmq.auth import load_certificate
-
-    try:
-        keys = load_certificate(path)
-    except (OSError, ValueError) as error:
-        raise SedstreamError(f"{path}: no readable key; `sedstream keygen` makes them") from error
-    if any(key is None or len(key) != 40 for key in keys[: 1 + secret]):
-        raise SedstreamError(f"{path}: the key is damaged")
-    return keys
-
-
 def connect(client: Socket, address: str, keys: Path | None) -> Socket:
     """`keys` holds `server.key` and `client.key_secret`."""
     client.linger, client.rcvhwm, client.ipv6 = 0, QUEUE_MESSAGES, "[" in address
@@ -58,13 +47,19 @@ def connect(client: Socket, address: str, keys: Path | None) -> Socket:
     client.tcp_keepalive, client.tcp_keepalive_cnt = 1, 3
     client.tcp_keepalive_idle = client.tcp_keepalive_intvl = 5
     if keys:
-        client.curve_serverkey, _ = _load_key(keys / "server.key", secret=False)
-        client.curve_publickey, client.curve_secretkey = _load_key(keys / "client.key_secret", secret=True)
+        client.curve_serverkey, _ = load_key(keys / "server.key", secret=False)
+        client.curve_publickey, client.curve_secretkey = load_key(keys / "client.key_secret", secret=True)
     try:
         client.connect(address)
     except zmq.ZMQError as error:
         raise SedstreamError(f"cannot connect to {address}: {zmq.strerror(error.errno or 0)}") from error
     return client
+
+
+def hang_up(client: Socket, address: str) -> None:
+    """Before connecting again: ZeroMQ does so by itself after anything but a refused handshake."""
+    with suppress(zmq.ZMQError):  # it may not know the address
+        client.disconnect(address)
 
 
 @contextmanager
@@ -86,7 +81,7 @@ def serve(address: str, keys: Path | None, insecure: bool) -> Iterator[tuple[Soc
         if keys:
             from zmq.auth.thread import ThreadAuthenticator
 
-            _, secret = _load_key(keys / "server.key_secret", secret=True)
+            _, secret = load_key(keys / "server.key_secret", secret=True)
             guard = ThreadAuthenticator(context)
             guard.start()
             stack.callback(guard.stop)

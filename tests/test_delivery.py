@@ -11,7 +11,7 @@ from itertools import groupby
 
 import pytest
 
-from kit import assert_refused, eventually, free_address, json_lines, pcm, run, stop, tones
+from kit import Subscriber, assert_refused, eventually, free_address, json_lines, pcm, run, stop, tones
 from sedstream import Lost, SedstreamError
 from sedstream.follower import Follower, Position
 from sedstream.messages import EventMessage, ReplayRequest
@@ -193,3 +193,21 @@ def test_100_000_events_survive_kills_and_stalls_on_both_sides(processes, model_
     received = [(m["run"], m["seq"]) for client in clients for m in json_lines(client.output())]
     assert [key for key, _ in groupby(received)] == published
     assert len(received) - len(published) <= 2  # one in flight at each kill of the subscriber
+
+
+def test_a_relay_that_was_refused_connects_once_the_daemon_allows_it(processes, tmp_path):
+    run("keygen", keys := tmp_path / "keys", "relay")
+    (allowed := keys / "server/allowed/relay.key").rename(aside := tmp_path / "relay.key")
+    address = free_address()
+    arguments = "listen", "-", "--bind", address, "--keys", keys / "server"
+    daemon = processes.sedstream(*arguments)
+    relay = processes.sedstream(
+        "relay", address, "--client-keys", keys / "relay", "--bind", relayed := free_address()
+    )
+    eventually(lambda: "refuses the keys" in relay.log())
+    stop(daemon)
+    aside.rename(allowed)
+    processes.sedstream(*arguments)
+    with closing((subscriber := Subscriber(relayed)).socket):
+        subscriber.until(type="status")
+    stop(relay)

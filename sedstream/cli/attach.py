@@ -33,7 +33,8 @@ def attach_extras(
 ) -> None:
     store = None
     if (clips := settings.clips).folder:
-        from sedstream.outputs.clips import ClipRecorder, ClipStore
+        from sedstream.outputs.clips import ClipStore
+        from sedstream.outputs.recorder import ClipRecorder
 
         store = ClipStore(Path(clips.folder), clips.days, clips.mb)
         listeners.add(stack.enter_context(closing(ClipRecorder(store))))
@@ -48,7 +49,7 @@ def attach_extras(
         listeners.add(dashboard.board)
         dashboard.start()
     if (mqtt := settings.mqtt).url:
-        from sedstream.outputs.mqtt import HomeAssistant
+        from sedstream.outputs.home_assistant import HomeAssistant
 
         bridge = HomeAssistant(mqtt.url, settings.node, mqtt.hold_s, mqtt.discovery_prefix, mqtt.ca_file)
         listeners.add(stack.enter_context(closing(bridge)))

@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -71,7 +71,7 @@ class Journal:
             self._held.close()
             reason = "another daemon is using it" if isinstance(error, BlockingIOError) else error
             raise SedstreamError(f"{folder}: cannot keep a journal here: {reason}") from error
-        self._try_to_save(self._note_progress)
+        self._try_to_save({})
 
     def _open(self, folder: Path | None) -> sqlite3.Connection:
         if folder:
@@ -101,7 +101,7 @@ class Journal:
             log.debug("cannot prune the journal: %s", error)
         if heard_until or self._failing or self._noted != self._last:
             self._noted = self._last
-            self._try_to_save(lambda: self._note_progress(heard_until))
+            self._try_to_save(heard_until)
 
     def unfinished(self) -> list[tuple[EventMessage, float]]:
         """Onsets that never got an offset, each with how far its source was heard."""
@@ -131,15 +131,16 @@ class Journal:
         return Replay(run, events, max(last or 0, newest) if newest else last, following)
 
     def close(self) -> None:
-        self._try_to_save(self._note_progress)
+        self._try_to_save({})
         self._held.close()
 
-    def _try_to_save(self, also: Callable[[], None] = lambda: None) -> None:
-        """The unsaved events and whatever `also` writes, in one transaction."""
+    def _try_to_save(self, heard_until: Mapping[str, float] | None = None) -> None:
+        """The unsaved events and, if `heard_until` is given, the run's progress, in one transaction."""
         try:
             with self._database:
                 self._insert_unsaved()
-                also()
+                if heard_until is not None:
+                    self._note_progress(heard_until)
         except sqlite3.Error as error:
             if not self._failing:
                 log.warning("cannot write the journal (%s); keeping events in memory until it can", error)
@@ -163,7 +164,7 @@ class Journal:
             else:
                 write("DELETE FROM unfinished WHERE id = ?", [message.id])
 
-    def _note_progress(self, heard_until: Mapping[str, float] = {}) -> None:
+    def _note_progress(self, heard_until: Mapping[str, float]) -> None:
         """Kept off the way from a sound to its subscribers."""
         self._database.executemany(
             "UPDATE unfinished SET heard_until = ? WHERE source = ?",
