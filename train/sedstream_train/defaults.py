@@ -109,6 +109,9 @@ def complete_config(table: Table, entries: list[Entry]) -> Config:
         return check(merge({"model": {"kind": given.kind}}, table), Config, "the config")
     own_shape = given.kind != "crnn" or bool(table.get("model", {}).keys() & {"features", "blocks"})
     suggested = suggest(entries, given, own_shape=own_shape)
-    if given.kind == "crnn" and not any(entry.role == "recording" for entry in entries):
-        suggested["model"]["feedback"] = "none"  # mixed scenes have no order to learn
+    if not any(entry.role == "recording" for entry in entries):  # so all that it hears is mixed
+        # Such scenes are busier than real places, whose backgrounds it has not heard either.
+        suggested["tuning"] = {"lowest": 0.7}
+        if given.kind == "crnn":
+            suggested["model"]["feedback"] = "none"  # their order means nothing
     return check(merge(suggested, table), Config, "the config")

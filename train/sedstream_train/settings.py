@@ -124,6 +124,7 @@ class Tuning(Settings, frozen=True):
     """What the decoder is tuned for: a weighted mean of F1 scores, less a price for false alarms."""
 
     enabled: bool = True
+    lowest: Annotated[float, Meta(ge=0, le=0.95)] = 0.2  # threshold that may be chosen
     frame: Weight = 1.0
     segment: Weight = 1.0
     onset: Weight = 0.5

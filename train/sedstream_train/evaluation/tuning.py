@@ -68,13 +68,14 @@ def tune(
     if settings.enabled and (seen := [line for line in lines if len(line.truth)]):
         typical_s = hop_s * float(np.median(np.concatenate([np.diff(line.truth)[:, 0] for line in seen])))
         choices = {
-            "threshold": list(THRESHOLDS),
+            "threshold": [threshold for threshold in THRESHOLDS if threshold >= settings.lowest],
             "min_gap_s": durations(settings.merge_s, max(settings.merge_s, min(MAX_GAP_S, 2 * typical_s))),
             "release": list(RELEASES),
             "min_duration_s": durations(0, min(MAX_DURATION_S, typical_s / 2)),
             "lead_s": [0.0, *durations(0, min(COLLAR_S, typical_s / 4))],
         }
-        shared = _climb(Rule(release=0.3, min_gap_s=choices["min_gap_s"][0]), choices, quality(seen), 0.0)
+        first = Rule(threshold=max(0.5, settings.lowest), release=0.3, min_gap_s=choices["min_gap_s"][0])
+        shared = _climb(first, choices, quality(seen), 0.0)
         clips = Counter(label for take in validation.bare for label in {span.label for span in take.spans})
         rules = [
             _climb(shared, choices, quality([line]), max(MARGIN, LUCK / examples))
