@@ -104,9 +104,8 @@ class Mirror:
         client.will_set(self._availability, "offline", qos=1, retain=True)
         client.reconnect_delay_set(1, 10)
         client.on_connect = self._on_connect
-        client.on_connect_fail = lambda *_: self._lost(
-            "it cannot be reached, or its certificate is not trusted"
-        )
+        doubt = ", or its certificate is not trusted" * (parts.scheme == "mqtts")
+        client.on_connect_fail = lambda *_: self._lost(f"it cannot be reached{doubt}")
         client.on_disconnect = lambda *_: self._lost("the connection closed")
         return client
 
