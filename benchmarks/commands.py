@@ -44,6 +44,12 @@ detector, block = Detector.load(), np.random.default_rng(0).normal(0, 0.01, 480)
 for _ in range(100 * int(sys.argv[1])):
     detector.feed(block, rate_hz=48_000)
 """
+READ = """
+import pathlib, sys
+from sedstream_train.annotations.folder import read_rows
+
+read_rows(pathlib.Path(sys.argv[1]))
+"""
 
 
 def measure(title, *command, stdin=subprocess.DEVNULL):
@@ -120,6 +126,7 @@ def others(work):
         (table := work / "tables" / f"{scale}.tsv").parent.mkdir(exist_ok=True)
         table.write_text("filename\tonset\toffset\tevent_label\n" + "".join(rows))
         measure(f"evaluate --events, {len(rows):,} rows", *SEDSTREAM, "evaluate", table, "--events", table)
+        measure(f"reading them, {len(rows):,} rows", sys.executable, "-c", READ, table)
         room = write_files(work / f"room{scale}", data, 5 * scale, 60)
         calibrate = "calibrate", "default", room, "--false-alarms-per-hour", 1000, "-o", work / "m"
         measure(f"calibrate, {5 * scale} minutes", *SEDSTREAM, *calibrate)

@@ -2,17 +2,21 @@
 
 python benchmarks/speed.py [cpu|cuda]     the GPU if there is one
 
+Each row also has a floor: the time of the arithmetic that it cannot do without.
 On a GPU it first checks the CUDA back end against the reference. It needs no audio or ZeroMQ package:
 only numpy, msgspec, onnxruntime, torch, onnx and onnxscript.
 """
 
+import functools
 import sys
 import time
+import timeit
 
 import msgspec
 import numpy as np
 import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from sedstream.architecture import Blstm, Features
 from sedstream.audio.demo import demo_scene
@@ -41,12 +45,30 @@ def untrained(architecture):
     return to_model(network, tuple(map(str, range(CLASSES))), (Rule(),) * CLASSES, {})
 
 
-def compare(title, ours, baseline):
+@functools.cache
+def peak_flops(device):
+    """Of one large float32 matrix product, which no network can beat."""
+    size = 8192 if device == "cuda" else 1024
+    matrix = torch.ones(size, size, device=device)
+    flops = 2 * size**3 / min(timeit.repeat(lambda: (matrix @ matrix)[0, 0].item(), number=1, repeat=20))
+    print(f"a large matrix product runs at {flops / 1e9:.0f} GFLOPS")
+    return flops
+
+
+def arithmetic_s(work, device):
+    """The time that the convolutions and matrix products of `work` alone would take at that peak."""
+    with torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False) as counter:
+        work()  # oneDNN's LSTM would go uncounted
+    return counter.get_total_flops() / peak_flops(device)
+
+
+def compare(title, ours, baseline, floor_s):
     """Each side is a function that gives some timings."""
     turns = [(ours(), baseline()) for _ in range(TURNS)]
     ours_s, baseline_s = (np.median(np.concatenate(side)) for side in zip(*turns, strict=True))
     print(
-        f"{title:36}{1e3 * ours_s:10.3f} ms, against {1e3 * baseline_s:10.3f}: {baseline_s / ours_s:5.2f}x",
+        f"{title:36}{1e3 * ours_s:10.3f} ms, against {1e3 * baseline_s:10.3f}: {baseline_s / ours_s:5.2f}x;"
+        f" floor {1e3 * floor_s:.3f} ms",
         flush=True,
     )
     return ours_s
@@ -55,10 +77,12 @@ def compare(title, ours, baseline):
 def streaming(title, model, device, streams):
     ours, eager = Engine(model, device, streams), Engine(model, "eager", streams)
     eager.backend = EagerBackend(model, streams, device)
+    silence = np.zeros((streams, 1, ours.architecture.step), np.float32)
     tick_s = compare(
         f"{title}, {streams} at once",
         lambda: time_ticks(ours, streams, SCENE, 0.5),
         lambda: time_ticks(eager, streams, SCENE, 0.5),
+        arithmetic_s(lambda: eager.step(np.arange(streams), silence), device),
     )
     print(
         f"{'':36}{streams * ours.architecture.step / ours.architecture.rate_hz / tick_s:10.0f} live streams"
@@ -134,6 +158,7 @@ def training_step(device, rows=8, frames=1024, chance=0.5):
         "a training step, paper CRNN",
         updates(ours, network.parameters()),
         updates(baseline, plain.parameters()),
+        arithmetic_s(lambda: ours().backward(), device),
     )
 
 
@@ -151,8 +176,15 @@ def ctc_step(device, rows=8, frames=333):
         classes = zip(logits.split(1, dim=2), blank.split(1, dim=2), counts.split(1, dim=1), strict=True)
         return sum(ctc.counted_loss(*own, lengths) for own in classes) / CLASSES
 
+    states = ctc.state_log_probabilities(logits, blank).detach().contiguous().requires_grad_()
+    sizes = lengths.repeat_interleave(CLASSES), 2 * counts.flatten() + 1
+    targets = (ctc.N + torch.arange(5, device=device) % 2).expand(rows * CLASSES, -1)
+    kernel = updates(lambda: nn.functional.ctc_loss(states, targets, *sizes), [states])
     compare(
-        "the CTC loss and its gradient", updates(ours, [logits, blank]), updates(by_class, [logits, blank])
+        "the CTC loss and its gradient",
+        updates(ours, [logits, blank]),
+        updates(by_class, [logits, blank]),
+        min(kernel()[0] for _ in range(TURNS)),  # torch's own loss, with nothing around it
     )
 
 
