@@ -66,6 +66,7 @@ def test_each_layer_is_clipped_on_its_own():
     network = small()
     updater = Updater(
         network,
+        torch.nn.Identity(),
         Config(network.architecture, optimiser=Optimiser(kind="adam", clip_norm=0.5, clip_each_layer=True)),
     )
     updater.step(100 * network.classifier.weight.sum() + 7 * network.gru.weight_hh_l0.sum(), 0)

@@ -41,7 +41,8 @@ SCENES: Table = {
     "bridge_s": 0.5,
 }
 EFFECTS: Table = {"speed": 0.12, "equaliser_db": 4, "reverb": 0.25, "narrowband": 0.1}
-PASSES, ROWS, SCENE_S = 20, 64, 3.2  # short scenes, so that many a sound comes first in its stream
+ROWS, SCENE_S = 64, 3.2  # of a pass. Scenes are short, so that many a sound comes first in its stream
+PASSES_A_CLASS, FEWEST_PASSES, MOST_PASSES = 4, 8, 40
 IGNORED_S = 16.0  # of one take
 STEPS = 700
 REACTION_S = 0.08  # a network needs so much of a sound before its embedding shows it
@@ -80,7 +81,8 @@ def teach(
     torch.manual_seed(seed)
     rng, draw = np.random.default_rng(seed), training_draw(sounds, config)
     samples = round(SCENE_S * config.model.rate_hz)
-    mixed = [_lessons(network, [draw(rng, samples) for _ in range(ROWS)], labels) for _ in range(PASSES)]
+    passes = int(np.clip(PASSES_A_CLASS * len(named), FEWEST_PASSES, MOST_PASSES))
+    mixed = [_lessons(network, [draw(rng, samples) for _ in range(ROWS)], labels) for _ in range(passes)]
     whole = [
         _lessons(network, [take], labels)
         for sound in sounds
