@@ -11,8 +11,8 @@ from sedstream.architecture import Taught
 from sedstream.models.crnn import CrnnNetwork
 
 BATCH = 256
-NOISE = 0.7  # in deviations of the bank
-SOUNDING, MISTAKEN = 16, 32  # frames a step: of each class, and of the bank's worst
+NOISE = 0.5  # in deviations of the bank
+SOUNDING, MISTAKEN = 24, 32  # frames a step: of each class, and of the bank's worst
 REVIEW, MISTAKES = 100, 300  # every so many steps, so many of the bank's frames a class are found worst
 
 

@@ -47,9 +47,9 @@ IGNORED_S = 16.0  # of one take
 STEPS = 700
 REACTION_S = 0.08  # a network needs so much of a sound before its embedding shows it
 EDGE_S = 0.5  # after a sound, in which a high score is not held against it
-NEGATIVE_WEIGHT = 8.0  # of the bank: in use, nearly all frames are like it
+NEGATIVE_WEIGHT = 4.0  # of the bank: in use, nearly all frames are like it
 REMEMBERED = 1500  # frames added to the bank, so that the model can be taught again
-NEW_RULE = Rule(threshold=0.4, release=0.2, min_gap_s=1.0, lead_s=0.16)
+NEW_RULE = Rule(threshold=0.45, release=0.2, min_gap_s=1.0, lead_s=0.16)
 SURE_SHARE, LONGEST_SURE_S = 0.15, 0.32  # a new class must last for this share of its usual length
 
 
