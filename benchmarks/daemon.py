@@ -119,6 +119,9 @@ def microphone(processes):
     sound.play(path).wait()
     share = (cpu_s(daemon) - used_s) / (time.monotonic() - began)
     print(f"one 48 kHz microphone: {100 * share:.1f}% of a core, {memory_mb(daemon):.0f} MB")
+    subscriber.until(position_s=lambda heard_s: heard_s > 30)
+    step_s = np.median([status["step_s"] for status in subscriber.of_type("status")])
+    print(f"the model and decoder take {1000 * step_s:.2f} ms a tick, which is {step_s / HOP_S:.1%}")
 
 
 def many(processes, count=100):
