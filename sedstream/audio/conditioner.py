@@ -76,6 +76,8 @@ class Conditioner:
         self._resampler: av.AudioResampler | None = None
         self._downmix = Downmix(1)
         self._rest = np.empty((0, 1), np.float32)
+        self._held: list[Samples] = []  # not yet resampled
+        self._owed = 0.0  # output samples that the input so far is worth, less those given out
 
     def push(self, block: Block) -> Samples:
         """The (steps, step) that `block` completes."""
@@ -84,13 +86,17 @@ class Conditioner:
         samples = block.samples
         if len(samples) and not np.abs(samples).max() <= MAX_AMPLITUDE:  # NaN fails this too
             samples = np.nan_to_num(samples, posinf=0, neginf=0).clip(-MAX_AMPLITUDE, MAX_AMPLITUDE)
-        if self._resampler and len(samples):
-            return self._cut(self._resample(samples))
-        return self._cut([samples])
+        self._owed += len(samples) * self.rate_hz / block.rate_hz
+        if not self._resampler or not len(samples):
+            return self._cut([samples])
+        if self._owed < self.step - 1:  # a call of the resampler costs more than a small block's arithmetic
+            self._held.append(samples.copy())
+            return np.empty((0, self.step), np.float32)
+        return self._cut(self._resample_held(samples))
 
     def flush(self) -> Samples:
         """The samples that are left at the end of the stream, as a flat array."""
-        pieces = [self._rest, *self._resample(None)]
+        pieces = [self._rest, *self._resample_held(), *self._resample(None)]
         length = sum(map(len, pieces))
         silence = np.zeros((-length % self.step, self._format[1]), np.float32)
         return self._cut([*pieces[1:], silence]).ravel()[:length]
@@ -103,6 +109,7 @@ class Conditioner:
                 f"{channels} channels: audio is (samples, channels), with at most {MAX_CHANNELS}"
             )
         self._rest = np.repeat(self.flush()[:, None], channels, axis=1)
+        self._owed = len(self._rest)
         self._format, self._downmix = (rate_hz, channels), Downmix(channels)
         self.lag_s = resampler_lag_s(rate_hz, self.rate_hz)
         self._resampler = None
@@ -110,6 +117,10 @@ class Conditioner:
             import av  # 60 ms of start-up that audio at the model's rate never needs
 
             self._resampler = av.AudioResampler(rate=self.rate_hz, threads=1)  # or each keeps a pool
+
+    def _resample_held(self, *more: Samples) -> list[Samples]:
+        pieces, self._held = [*self._held, *more], []
+        return self._resample(np.concatenate(pieces)) if pieces else []
 
     def _resample(self, samples: Samples | None) -> list[Samples]:
         if not self._resampler:
@@ -127,7 +138,7 @@ class Conditioner:
     def _cut(self, pieces: list[Samples]) -> Samples:
         samples = np.concatenate([self._rest, *pieces])
         whole = len(samples) - len(samples) % self.step
-        self._rest = samples[whole:]
+        self._rest, self._owed = samples[whole:], self._owed - whole
         steps = samples[:whole].reshape(-1, self.step, samples.shape[1])
         return self._downmix(np.ascontiguousarray(steps.mT))
 

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_MINUTES = 10.0
 # Kept back from a time budget: seconds to export, more for each layer, and a share of the validation audio.
-EXPORT_S, EXPORT_LAYER_S, TUNING_SHARE = 7.0, 0.8, 0.005
+EXPORT_S, EXPORT_LAYER_S, TUNING_SHARE = 13.0, 0.5, 0.005
 MAX_WEAK_S = 120.0  # a weakly labelled recording is one sequence
 
 
