@@ -166,3 +166,16 @@ def test_conditioning_does_not_depend_on_the_size_of_reads(rate, channels, cuts)
     whole = condition([audio])
     assert abs(len(whole) - 4000 * RATE / rate) <= 1
     np.testing.assert_allclose(condition(np.split(audio, sorted(cuts))), whole, atol=1e-6)
+
+
+@pytest.mark.parametrize("rate", [8_000, 44_100, 48_000])
+def test_small_blocks_from_a_reused_buffer_delay_and_change_no_step(rate):
+    audio = np.random.default_rng(0).normal(0, 0.1, (rate // 4 // 37 * 37, 1)).astype(np.float32)
+    conditioner, buffer, steps = Conditioner(RATE, 640), np.empty((37, 1), np.float32), []
+    for end in range(37, len(audio) + 1, 37):
+        buffer[:] = audio[end - 37 : end]
+        steps += list(conditioner.push(Block(buffer, rate)))
+        at_once = Conditioner(RATE, 640).push(Block(audio[:end], rate))
+        assert len(steps) == len(at_once)
+    assert len(steps) == 6
+    np.testing.assert_allclose(steps, at_once, atol=1e-6)

@@ -13,7 +13,7 @@ import torch
 from msgspec import structs, to_builtins
 from torch import Tensor, nn
 
-from sedstream.architecture import MAX_CLASSES
+from sedstream.architecture import MAX_CLASSES, Architecture
 from sedstream.config import Table, check, merge
 from sedstream.decoder import Rule
 from sedstream.engine.eager import load_network
@@ -49,7 +49,7 @@ REACTION_S = 0.08  # a network needs so much of a sound before its embedding sho
 EDGE_S = 0.5  # after a sound, in which a high score is not held against it
 NEGATIVE_WEIGHT = 4.0  # of the bank: in use, nearly all frames are like it
 REMEMBERED = 1500  # frames added to the bank, so that the model can be taught again
-NEW_RULE = Rule(threshold=0.45, release=0.2, min_gap_s=1.0, lead_s=0.16)
+NEW_RULE = Rule(threshold=0.45, release=0.2, min_gap_s=1.0, lead_s=0.08)
 SURE_SHARE, LONGEST_SURE_S = 0.15, 0.32  # a new class must last for this share of its usual length
 
 
@@ -110,13 +110,19 @@ def teach(
         label: sum(label in sound.entry.labels for sound in sounds) for label in named if label != IGNORED
     }
     new = scenes.targets.T[len(header.labels) :]
-    rules = header.rules + tuple(_new_rule(truth, config.model.hop_s) for truth in new)
+    rules = header.rules + tuple(_new_rule(truth, config.model) for truth in new)
     return to_model(pupil, labels, rules, header.training | {"taught": taught}, remembered, base)
 
 
-def _new_rule(truth: Tensor, hop_s: float) -> Rule:
-    usual_s = hop_s * float(truth.sum() / (truth.diff() > 0).sum().clamp(min=1))
-    return structs.replace(NEW_RULE, min_duration_s=round(min(SURE_SHARE * usual_s, LONGEST_SURE_S), 3))
+def _late_s(model: Architecture) -> float:
+    """By how much the targets follow the sounds."""
+    return max(0.0, REACTION_S - model.lookahead * model.hop_s)
+
+
+def _new_rule(truth: Tensor, model: Architecture) -> Rule:
+    usual_s = model.hop_s * float(truth.sum() / (truth.diff() > 0).sum().clamp(min=1))
+    sure_s = round(min(SURE_SHARE * usual_s, LONGEST_SURE_S), 3)
+    return structs.replace(NEW_RULE, min_duration_s=sure_s, lead_s=NEW_RULE.lead_s + _late_s(model))
 
 
 def _ignored_takes(sound: Sound) -> list[Take]:
@@ -146,8 +152,7 @@ def _lessons(network: CrnnNetwork, takes: list[Take], labels: tuple[str, ...]) -
             np.concatenate([piano_roll(own, (*labels, IGNORED), frames, model.hop_s) for own in spans])
         )
 
-    late_s = max(0.0, REACTION_S - model.lookahead * model.hop_s)
-    truth, near = roll(late_s, late_s)[:, :-1], roll(0.0, EDGE_S)
+    truth, near = roll(_late_s(model), _late_s(model))[:, :-1], roll(0.0, EDGE_S)
     targets = _kept(network, embeddings, len(labels))
     targets[near[:, :old].any(1) | near[:, -1], :old] = 0  # the user has said what this is
     return Lessons(embeddings, targets.masked_fill(truth, 1), (truth | ~near[:, :-1]).float())
