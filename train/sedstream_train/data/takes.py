@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from sedstream.audio.conditioner import Samples
 
+COLLAR_S = 0.2  # within which a found onset counts as the true one
+
 
 class Span(NamedTuple):
     """A true event, in seconds."""

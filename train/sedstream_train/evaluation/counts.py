@@ -11,12 +11,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from sedstream_train.data.takes import Span
+from sedstream_train.data.takes import COLLAR_S, Span
 
 with warnings.catch_warnings(action="ignore"):  # about pkg_resources
     from sed_eval.sound_event import EventBasedMetrics, SegmentBasedMetrics
 
-COLLAR_S = 0.2
 ROUNDING_S = 1e-6  # keeps a time that lies on the grid, or on the collar's edge, from falling off it
 BATCH = 12  # events, true and found together
 

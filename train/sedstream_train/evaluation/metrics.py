@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from sedstream.outputs.lines import printable
-from sedstream_train.data.takes import Span
+from sedstream_train.data.takes import COLLAR_S, Span
 from sedstream_train.evaluation.comparisons import Comparison
-from sedstream_train.evaluation.counts import COLLAR_S, event_counts, segment_counts
+from sedstream_train.evaluation.counts import event_counts, segment_counts
 
 KINDS = ("frame", "segment", "event")
 

@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from sedstream.decoder import Decoder, Rule
 from sedstream_train.data.supply import Validation
-from sedstream_train.data.takes import merge_spans
+from sedstream_train.data.takes import COLLAR_S, merge_spans
 from sedstream_train.evaluation.scoring import Scores
 
-COLLAR_S = 0.2
 PROMPT_S = 0.5
 MAX_GAP_S = 1.0  # of a rule
 

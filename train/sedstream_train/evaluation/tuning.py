@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from sedstream.decoder import Rule
 from sedstream_train.data.supply import Validation
+from sedstream_train.data.takes import COLLAR_S
 from sedstream_train.evaluation.scoring import Scores
-from sedstream_train.evaluation.timelines import COLLAR_S, MAX_GAP_S, Timeline, decode, figures_of, timelines
+from sedstream_train.evaluation.timelines import MAX_GAP_S, Timeline, decode, figures_of, timelines
 from sedstream_train.settings import Tuning
 
 THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)

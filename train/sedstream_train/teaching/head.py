@@ -40,7 +40,8 @@ def _draw(pool: Lessons, groups: list[Tensor], each: int) -> Lessons:
     chosen = [groups[at] for at in torch.randperm(len(groups))[: BATCH // 2 // each]]
     rows = [group[torch.randint(len(group), (each,))] for group in chosen]
     rows.append(torch.randint(len(pool.targets), (BATCH - each * len(rows),)))
-    return Lessons(*(part[torch.cat(rows)] for part in pool))
+    drawn = torch.cat(rows)
+    return Lessons(*(part[drawn] for part in pool))
 
 
 def fit(
